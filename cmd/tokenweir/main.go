@@ -1,0 +1,21 @@
+// Command tokenweir is the command line. Installed as kubectl-tokenweir, it is a kubectl plugin.
+package main
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"syscall"
+	_ "time/tzdata" // Time zones must resolve the same on every machine.
+
+	"github.com/tokenweir/tokenweir/internal/cli"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// The first signal starts an orderly stop; a second one ends the process.
+	context.AfterFunc(ctx, stop)
+	if err := cli.NewRootCommand(os.Args[0]).ExecuteContext(ctx); err != nil {
+		os.Exit(1)
+	}
+}
