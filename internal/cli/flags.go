@@ -40,3 +40,12 @@ func (c *choice) Set(value string) error {
 	c.value = value
 	return nil
 }
+
+// redisURLVariable stands in for --redis, and keeps a password out of the process list.
+const redisURLVariable = "TOKENWEIR_REDIS_URL"
+
+// namesObject tells whether NAME or NAMESPACE/NAME, as a user typed it, fits an id.
+func namesObject(typed, id string) bool {
+	_, name, _ := strings.Cut(id, "/")
+	return typed == id || typed == name
+}

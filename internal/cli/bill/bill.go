@@ -1,0 +1,95 @@
+// Package bill sums ledger rows for chargeback, and writes them as a table, CSV or JSON.
+package bill
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/tokenweir/tokenweir/internal/ledger"
+)
+
+// Dimensions are what a bill can be split by.
+var Dimensions = []string{"tenant", "key", "pool", "day"}
+
+// Bill is a month's usage, split by some of the dimensions.
+type Bill struct {
+	month string
+	by    []string
+	lines map[labels]*amounts
+	total amounts
+}
+
+// labels are a line's values for the bill's dimensions, in the bill's order.
+type labels [4]string
+
+type amounts struct {
+	requests, refusals, inputTokens, cachedTokens, outputTokens, gpuMicros, nanoUSD int64
+}
+
+// New starts an empty bill.
+func New(month string, by []string) (*Bill, error) {
+	if len(by) == 0 {
+		return nil, fmt.Errorf("name at least one of %s", strings.Join(Dimensions, ", "))
+	}
+	for i, dimension := range by {
+		if !slices.Contains(Dimensions, dimension) {
+			return nil, fmt.Errorf("%q is not one of %s", dimension, strings.Join(Dimensions, ", "))
+		}
+		if slices.Contains(by[:i], dimension) {
+			return nil, fmt.Errorf("%q is named twice", dimension)
+		}
+	}
+	// A key's name means something only within its tenant.
+	if key := slices.Index(by, "key"); key >= 0 && !slices.Contains(by, "tenant") {
+		by = slices.Insert(slices.Clone(by), key, "tenant")
+	}
+	return &Bill{month: month, by: by, lines: map[labels]*amounts{}}, nil
+}
+
+// Add counts a row.
+func (b *Bill) Add(row ledger.Row) {
+	var line labels
+	for i, dimension := range b.by {
+		line[i] = label(row.Key, dimension)
+	}
+	if b.lines[line] == nil {
+		b.lines[line] = &amounts{}
+	}
+	b.lines[line].add(row)
+	b.total.add(row)
+}
+
+// Empty tells whether no row was counted.
+func (b *Bill) Empty() bool { return len(b.lines) == 0 }
+
+func label(key ledger.Key, dimension string) string {
+	switch dimension {
+	case "tenant":
+		return key.Tenant
+	case "key":
+		return key.Key
+	case "pool":
+		return key.Pool
+	default:
+		return key.Day
+	}
+}
+
+func (a *amounts) add(row ledger.Row) {
+	a.requests += row.Requests
+	a.refusals += row.Refusals
+	a.inputTokens += row.InputTokens
+	a.cachedTokens += row.CachedTokens
+	a.outputTokens += row.OutputTokens
+	a.gpuMicros += row.GPUMicros
+	a.nanoUSD += row.NanoUSD
+}
+
+func (b *Bill) sortedLines() []labels {
+	return slices.SortedFunc(maps.Keys(b.lines), func(x, y labels) int {
+		return slices.CompareFunc(x[:], y[:], cmp.Compare)
+	})
+}

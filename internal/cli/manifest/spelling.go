@@ -1,0 +1,35 @@
+package manifest
+
+import "strings"
+
+// maxTypos is how many edits apart two words may be for one to count as a misspelling of the other.
+const maxTypos = 3
+
+// closest returns the candidate that word most likely misspells.
+func closest(word string, candidates []string) (string, bool) {
+	best, bestDistance := "", min(maxTypos, len(word)/3)+1
+	for _, candidate := range candidates {
+		if distance := editDistance(strings.ToLower(word), strings.ToLower(candidate)); distance < bestDistance {
+			best, bestDistance = candidate, distance
+		}
+	}
+	return best, best != ""
+}
+
+func editDistance(a, b string) int {
+	row := make([]int, len(b)+1)
+	for j := range row {
+		row[j] = j
+	}
+	for i := range len(a) {
+		diagonal := row[0]
+		row[0] = i + 1
+		for j := range len(b) {
+			if a[i] != b[j] {
+				diagonal++
+			}
+			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
+		}
+	}
+	return row[len(b)]
+}
