@@ -1,0 +1,48 @@
+package engine
+
+import (
+	"bufio"
+	"net"
+	"time"
+)
+
+// abortGrace is how long an aborted call's last counts may take to arrive.
+const abortGrace = 100 * time.Millisecond
+
+type conn struct {
+	raw    net.Conn // the socket
+	stream net.Conn // raw, or TLS over it
+	reader *bufio.Reader
+	// abortFunc is the method value of abort, made once.
+	abortFunc func()
+	head      []byte
+	pieces    [][]byte
+	unsent    net.Buffers
+	idleSince time.Time
+}
+
+func newConn(raw, stream net.Conn) *conn {
+	c := &conn{raw: raw, stream: stream, reader: bufio.NewReader(stream)}
+	c.abortFunc = c.abort
+	return c
+}
+
+// abort makes the engine stop. Closing only our half does that too, and lets the reader collect what was generated.
+func (c *conn) abort() {
+	if half, ok := c.raw.(interface{ CloseWrite() error }); ok && half.CloseWrite() == nil {
+		_ = c.raw.SetDeadline(time.Now().Add(abortGrace))
+		return
+	}
+	c.close()
+}
+
+func (c *conn) close() { _ = c.raw.Close() }
+
+// write sends the head and body in one system call.
+func (c *conn) write(body [][]byte) error {
+	c.pieces = append(append(c.pieces[:0], c.head), body...)
+	c.unsent = c.pieces
+	_, err := c.unsent.WriteTo(c.stream)
+	clear(c.pieces)
+	return err
+}
