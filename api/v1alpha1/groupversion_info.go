@@ -1,0 +1,39 @@
+// Package v1alpha1 is the tokenweir.io/v1alpha1 API: ModelPool, TenantQuota,
+// QuotaTier and ClusterQuota.
+//
+// Specs have no schema defaults. A default written by the API server would show
+// as drift in GitOps tools and would hide a tier's value, so the compiler
+// applies them all.
+//
+// +kubebuilder:object:generate=true
+// +groupName=tokenweir.io
+package v1alpha1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// The kinds of this API.
+const (
+	KindModelPool    = "ModelPool"
+	KindTenantQuota  = "TenantQuota"
+	KindQuotaTier    = "QuotaTier"
+	KindClusterQuota = "ClusterQuota"
+)
+
+// GroupVersion names this API.
+var GroupVersion = schema.GroupVersion{Group: "tokenweir.io", Version: "v1alpha1"}
+
+// AddToScheme registers this API's kinds.
+func AddToScheme(scheme *runtime.Scheme) error {
+	scheme.AddKnownTypes(GroupVersion,
+		&ModelPool{}, &ModelPoolList{},
+		&TenantQuota{}, &TenantQuotaList{},
+		&QuotaTier{}, &QuotaTierList{},
+		&ClusterQuota{}, &ClusterQuotaList{},
+	)
+	metav1.AddToGroupVersion(scheme, GroupVersion)
+	return nil
+}
