@@ -17,6 +17,7 @@ type QuotaTier struct {
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
 	// spec is what the tier's tenants get, unless they say otherwise.
+	// +kubebuilder:validation:Type=object
 	// +kubebuilder:validation:MinProperties=1
 	// +required
 	Spec Plan `json:"spec"`
