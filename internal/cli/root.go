@@ -23,6 +23,7 @@ func NewRootCommand(program string) *cobra.Command {
 		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl tokenweir"}
 	}
 	root.AddCommand(
+		newInjectCommand(),
 	)
 	return root
 }
