@@ -20,6 +20,15 @@ type launch struct {
 	quoted bool
 }
 
+// joining is whether a container starts as a worker for an engine in another pod.
+type joining int
+
+const (
+	joinsNever joining = iota
+	joinsInBranch
+	joinsAlways
+)
+
 // command is what one container runs, as far as the pod spec shows.
 type command struct {
 	index     int
@@ -30,8 +39,7 @@ type command struct {
 	// script is the index of the word that holds the launches, or -1 if the words themselves are the launch.
 	script   int
 	launches []launch
-	// joinsEngine is true if it can start as a worker for an engine elsewhere.
-	joinsEngine bool
+	joins    joining
 	// guessed is true if only a hint says that the image's entrypoint is vLLM.
 	guessed bool
 }
@@ -53,7 +61,7 @@ func readCommand(index int, c *corev1.Container, chosen bool) *command {
 	} else if !sh.readWords(cmd.words, 0) && len(c.Command) == 0 {
 		cmd.readEntrypoint(sh, chosen)
 	}
-	cmd.launches, cmd.joinsEngine = sh.launches, sh.joinsEngine
+	cmd.launches, cmd.joins = sh.launches, sh.joins
 	return cmd
 }
 

@@ -22,16 +22,16 @@ func requestedGPUs(c *corev1.Container) float64 {
 	resources := corev1.ResourceList{}
 	maps.Copy(resources, c.Resources.Requests)
 	maps.Copy(resources, c.Resources.Limits)
-	slices := 0.0
+	sevenths := 0.0
 	for name, quantity := range resources {
 		if acceleratorPattern.MatchString(string(name)) {
-			slices += migSlices * quantity.AsApproximateFloat64()
+			sevenths += migSlices * quantity.AsApproximateFloat64()
 		} else if match := migPattern.FindStringSubmatch(string(name)); match != nil {
 			size, _ := strconv.ParseFloat(match[1], 64)
-			slices += size * quantity.AsApproximateFloat64()
+			sevenths += size * quantity.AsApproximateFloat64()
 		}
 	}
-	return slices / migSlices
+	return sevenths / migSlices
 }
 
 // gpus counts those of a multi-node engine's workers too, which show only in its parallel sizes.

@@ -52,7 +52,7 @@ func Pod(pod *corev1.Pod, opts Options) (Result, *Refusal) {
 		return Result{}, refusal
 	}
 	found := survey(pod, set)
-	if found.isWorker() {
+	if found.isWorker(set) {
 		return Result{Worker: true}, nil
 	}
 	plan, refusal := makePlan(found, set)
@@ -87,7 +87,7 @@ func Inspect(pod *corev1.Pod, opts Options) State {
 		}
 		return Protected
 	}
-	if set, refusal := readSettings(pod); refusal == nil && survey(pod, set).isWorker() {
+	if set, refusal := readSettings(pod); refusal == nil && survey(pod, set).isWorker(set) {
 		return Worker
 	}
 	return Unprotected

@@ -31,7 +31,7 @@ type shell struct {
 	nested              bool
 
 	launches           []launch
-	joinsEngine        bool
+	joins              joining
 	launchedParameters bool
 }
 
@@ -79,17 +79,16 @@ func (s *shell) count(node syntax.Node, step int) {
 	case *syntax.IfClause, *syntax.CaseClause, *syntax.WhileClause, *syntax.ForClause, *syntax.Subshell:
 		s.branches += step
 	case *syntax.BinaryCmd:
-		if _, isCall := node.X.Cmd.(*syntax.CallExpr); node.Op != syntax.AndStmt || isTest(node.X.Cmd, isCall) {
+		if node.Op == syntax.OrStmt || node.Op == syntax.AndStmt && isTest(node.X.Cmd) {
 			s.branches += step
 		}
 	}
 }
 
 // isTest tells `[ -n "$X" ] && PORT=1`, which is a branch, from `cd /app && PORT=1`, which is a sequence.
-func isTest(cmd syntax.Command, isCall bool) bool {
-	if isCall {
-		args := cmd.(*syntax.CallExpr).Args
-		return len(args) > 0 && (args[0].Lit() == "[" || args[0].Lit() == "test")
+func isTest(cmd syntax.Command) bool {
+	if call, ok := cmd.(*syntax.CallExpr); ok && len(call.Args) > 0 {
+		return call.Args[0].Lit() == "[" || call.Args[0].Lit() == "test"
 	}
 	_, isClause := cmd.(*syntax.TestClause)
 	return isClause
@@ -127,7 +126,6 @@ func (s *shell) call(call *syntax.CallExpr) {
 	if len(called) == 0 {
 		return
 	}
-	s.joinsEngine = s.joinsEngine || joinsRay(called)
 	switch name := path.Base(called[0]); {
 	case name == "eval":
 		s.readNested(strings.Join(called[1:], " "), end)
@@ -147,7 +145,7 @@ func (s *shell) call(call *syntax.CallExpr) {
 }
 
 func runsArguments(name string) bool {
-	return name == "vllm" || name != "ray" && isProgram(name) || slices.Contains(wrappers, name) || !isKnown(name)
+	return name == "vllm" || isProgram(name) || slices.Contains(wrappers, name) || !isKnown(name)
 }
 
 // readNested reads a string that the script hands to eval or to another shell. Flags can only go at its end.
@@ -166,7 +164,9 @@ func (s *shell) readNested(script string, end int) {
 
 // readWords reports whether a simple command, which ends at the offset given, starts vLLM.
 func (s *shell) readWords(words []string, end int) bool {
-	s.joinsEngine = s.joinsEngine || joinsRay(words)
+	if joinsRay(words) {
+		s.markWorker()
+	}
 	found, at := findLaunch(words)
 	if at < 0 {
 		return false
@@ -188,8 +188,15 @@ func (s *shell) addLaunch(found launch, prefix []string) {
 	switch {
 	case found.args.has(flagHelp):
 	case found.args.has(flagHeadless):
-		s.joinsEngine = true
+		s.markWorker()
 	default:
 		s.launches = append(s.launches, found)
+	}
+}
+
+func (s *shell) markWorker() {
+	s.joins = joinsAlways
+	if s.branches > 0 {
+		s.joins = joinsInBranch
 	}
 }

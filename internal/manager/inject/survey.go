@@ -1,6 +1,7 @@
 package inject
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -47,18 +48,22 @@ func survey(pod *corev1.Pod, set settings) findings {
 }
 
 // isWorker is true for a pod of a multi-node engine that serves no HTTP. In doubt it is false, which fails closed.
-func (f findings) isWorker() bool {
-	index := f.pod.Labels[WorkerIndexLabel]
-	labelled := index != "" && index != "0" || f.pod.Labels[RayNodeTypeLabel] == "worker"
-	joins := slices.ContainsFunc(f.commands, func(c *command) bool { return c.joinsEngine })
-	switch {
-	case len(f.engines) > 0:
+func (f findings) isWorker(set settings) bool {
+	index, nodeType := f.pod.Labels[WorkerIndexLabel], f.pod.Labels[RayNodeTypeLabel]
+	labelled := index != "" && index != "0" || nodeType == "worker"
+	if len(f.engines) > 0 {
 		// One script for leader and workers, with a branch for each.
-		return labelled && joins
-	case f.isRayServe():
+		return labelled && f.engines[0].joins == joinsInBranch
+	}
+	if len(f.commands) == 0 || f.isRayServe() || index == "0" || nodeType == "head" {
 		return false
 	}
-	return joins || labelled && !slices.ContainsFunc(f.commands, func(c *command) bool { return isProbedLikeEngine(c.container) })
+	main := cmp.Or(f.likelyEngine(), f.commands[0])
+	probed := slices.ContainsFunc(f.commands, func(c *command) bool { return isProbedLikeEngine(c.container) })
+	if labelled {
+		return main.joins != joinsNever || !probed
+	}
+	return main.joins == joinsAlways && !probed && set.enginePort == 0
 }
 
 // isRayServe covers workers too, since Ray Serve runs an HTTP proxy on every node.
@@ -76,10 +81,8 @@ func (f findings) engine(set settings) (*command, *Refusal) {
 		return nil, refuse(ReasonSeveralEngines,
 			"run one engine in each pod, or name the one to protect in the annotation "+v1alpha1.ContainerAnnotation,
 			"the containers %q and %q both start vLLM", f.engines[0].container.Name, f.engines[1].container.Name)
-	case set.enginePort != 0 && likely != nil:
-		return likely, nil
 	case set.enginePort != 0 && len(f.commands) > 0:
-		return f.commands[0], nil
+		return cmp.Or(likely, f.commands[0]), nil
 	case f.isRayServe():
 		return nil, refuse(ReasonRayServe,
 			"set http_options.host to 127.0.0.1 and http_options.port to a spare port in serveConfigV2, "+
