@@ -2,6 +2,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"os/signal"
@@ -11,11 +12,16 @@ import (
 	"github.com/tokenweir/tokenweir/internal/cli"
 )
 
+// version is set when a release is built. Otherwise the module's version is shown.
+var version string
+
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// The first signal starts an orderly stop; a second one ends the process.
 	context.AfterFunc(ctx, stop)
-	if err := cli.NewRootCommand(os.Args[0]).ExecuteContext(ctx); err != nil {
+	root := cli.NewRootCommand(os.Args[0])
+	root.Version = cmp.Or(version, root.Version)
+	if err := root.ExecuteContext(ctx); err != nil {
 		os.Exit(1)
 	}
 }

@@ -49,3 +49,8 @@ func namesObject(typed, id string) bool {
 	_, name, _ := strings.Cut(id, "/")
 	return typed == id || typed == name
 }
+
+// addDefaultNamespaceFlag adds -n to a command that reads files and no kubeconfig.
+func addDefaultNamespaceFlag(cmd *cobra.Command, namespace *string) {
+	cmd.Flags().StringVarP(namespace, "namespace", "n", "default", "the namespace of objects that name none")
+}

@@ -23,6 +23,11 @@ func NewRootCommand(program string) *cobra.Command {
 		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl tokenweir"}
 	}
 	root.AddCommand(
+		newCheckCommand(),
+		newKeyCommand(),
+		newTopCommand(),
+		newUsageCommand(),
+		newBrakeCommand(),
 		newInjectCommand(),
 	)
 	return root

@@ -80,7 +80,11 @@ func (d Document) errorAt(line int, path, message string) error {
 	if path != "" {
 		message = path + ": " + message
 	}
-	return fmt.Errorf("%s:%d: %s %s: %s", d.File, line, d.Object.GetKind(), name, message)
+	message = fmt.Sprintf("%s %s: %s", d.Object.GetKind(), name, message)
+	if d.File == "" {
+		return errors.New(message)
+	}
+	return fmt.Errorf("%s:%d: %s", d.File, line, message)
 }
 
 func (d Document) duplicateFields() error {

@@ -5,6 +5,14 @@ import "strings"
 // maxTypos is how many edits apart two words may be for one to count as a misspelling of the other.
 const maxTypos = 3
 
+// suggest continues an error message with the word that was probably meant, or else with all that are allowed.
+func suggest(word string, allowed []string) string {
+	if name, ok := closest(word, allowed); ok {
+		return "; did you mean " + name + "?"
+	}
+	return "; use one of " + strings.Join(allowed, ", ")
+}
+
 // closest returns the candidate that word most likely misspells.
 func closest(word string, candidates []string) (string, bool) {
 	best, bestDistance := "", min(maxTypos, len(word)/3)+1

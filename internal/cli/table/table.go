@@ -8,8 +8,8 @@ import (
 	"unicode/utf8"
 )
 
-// Gap is the number of spaces between columns.
-const Gap = 2
+// gap is the number of spaces between columns.
+const gap = 2
 
 // Column describes one column.
 type Column struct {
@@ -44,18 +44,34 @@ func (t *Table) Lines(maxWidth int) []string {
 	for i, column := range t.Columns {
 		header[i] = Cell{column.Title, t.HeaderStyle}
 	}
-	rows := append([][]Cell{header}, t.Rows...)
+	widths := t.widths()
+	lines := []string{t.line(header, widths, maxWidth)}
+	for _, row := range t.Rows {
+		lines = append(lines, t.line(row, widths, maxWidth))
+	}
+	return lines
+}
+
+// Width is the number of characters that the table needs.
+func (t *Table) Width() int {
+	total := -gap
+	for _, width := range t.widths() {
+		total += width + gap
+	}
+	return total
+}
+
+func (t *Table) widths() []int {
 	widths := make([]int, len(t.Columns))
-	for _, row := range rows {
+	for i, column := range t.Columns {
+		widths[i] = utf8.RuneCountInString(column.Title)
+	}
+	for _, row := range t.Rows {
 		for i, cell := range row {
 			widths[i] = max(widths[i], utf8.RuneCountInString(Printable(cell.Text)))
 		}
 	}
-	lines := make([]string, len(rows))
-	for i, row := range rows {
-		lines[i] = t.line(row, widths, maxWidth)
-	}
-	return lines
+	return widths
 }
 
 // String returns every line in full.
@@ -71,7 +87,7 @@ func (t *Table) line(row []Cell, widths []int, maxWidth int) string {
 		if t.Columns[i].AlignRight {
 			start += widths[i] - utf8.RuneCountInString(text)
 		}
-		columnStart += widths[i] + Gap
+		columnStart += widths[i] + gap
 		if maxWidth > 0 {
 			text = Cut(text, maxWidth-start)
 		}
