@@ -89,7 +89,7 @@ func (s section) parse() ([]Document, error) {
 	if err != nil {
 		// Parse again at the right offset, so that the parser's line numbers are the file's.
 		_, err = parseTree(strings.Repeat("\n", s.linesBefore) + s.text)
-		return nil, fmt.Errorf("%s: %w", s.file, err)
+		return nil, fmt.Errorf("%s: %w%s", s.file, err, s.syntaxHint())
 	}
 	if root == nil {
 		return nil, nil
@@ -107,6 +107,29 @@ func (s section) parse() ([]Document, error) {
 		return nil, nil
 	}
 	return s.documents(root, value)
+}
+
+// hardToSee are mistakes that come with pasted text, and that the parser's message does not name.
+var hardToSee = []struct {
+	pattern *regexp.Regexp
+	what    string
+}{
+	{regexp.MustCompile(`^ *\t+[^\s#]`), "is indented with a tab; use spaces"},
+	{regexp.MustCompile(`^[^#]*\x{a0}`), "has a no-break space; use a plain one"},
+	{regexp.MustCompile("^```"), "is a Markdown fence; remove it"},
+	{regexp.MustCompile(`^[^#]*{{`), "looks like a template; render it first"},
+}
+
+// syntaxHint never quotes the line, which may hold a key.
+func (s section) syntaxHint() string {
+	for i, line := range strings.Split(s.text, "\n") {
+		for _, mistake := range hardToSee {
+			if mistake.pattern.MatchString(line) {
+				return fmt.Sprintf(" (line %d %s)", s.linesBefore+i+1, mistake.what)
+			}
+		}
+	}
+	return ""
 }
 
 func parseTree(text string) (*yamltree.Node, error) {

@@ -116,9 +116,36 @@ func (def *definition) explain(d Document, invalid field.ErrorList) error {
 	var errs []error
 	for _, problem := range invalid {
 		path := strings.TrimPrefix(problem.Field, "<nil>")
-		errs = append(errs, d.Errorf(path, "%s", strings.Replace(problem.ErrorBody(), path+" in body ", "", 1)))
+		message := strings.Replace(problem.ErrorBody(), path+" in body ", "", 1)
+		malformed := problem.Type == field.ErrorTypeTypeInvalid || strings.Contains(problem.Detail, "should match")
+		if form, written := expectedForm(def.schemaAt(path)), d.field(path); malformed && form != "" && written != nil {
+			message = fmt.Sprintf("%.40q is not %s", written.value.Value, form)
+		}
+		if malformed && strings.HasSuffix(path, ".sha256") {
+			// The value is not repeated, as it may be the key itself.
+			message = "is not 64 hexadecimal digits; `tokenweir key new` prints a key and its hash"
+		}
+		errs = append(errs, d.Errorf(path, "%s", message))
 	}
 	return errors.Join(errs...)
+}
+
+// expectedForm puts an amount's type or pattern in words. It is empty for other fields.
+func expectedForm(s *schema.Structural) string {
+	switch {
+	case s == nil || s.ValueValidation == nil:
+		return ""
+	case strings.Contains(s.ValueValidation.Pattern, "(ms|s|m|h)"):
+		return "a duration such as 500ms, 10s or 1h30m"
+	case s.Type == "number":
+		return "a plain number such as 0.25, with no quotes or unit"
+	case s.XIntOrString && strings.Contains(s.ValueValidation.Pattern, "Mi"):
+		return "a size such as 65536, 512Ki or 32Mi, up to 1Gi"
+	case s.XIntOrString:
+		return "a count such as 40000, 40k or 2.5M"
+	default:
+		return ""
+	}
 }
 
 // schemaAt returns the schema of a field, or nil.
