@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -20,7 +21,8 @@ type writtenField struct {
 
 func writtenFields(fields []writtenField, node *yamltree.Node, path string, linesBefore int) []writtenField {
 	add := func(path string, line int, value *yamltree.Node) {
-		fields = append(fields, writtenField{path, linesBefore + line, value})
+		// An alias stands for its value, but is not entered: what is inside is listed where it was written.
+		fields = append(fields, writtenField{path, linesBefore + line, cmp.Or(value.Alias, value)})
 		fields = writtenFields(fields, value, path, linesBefore)
 	}
 	if node.Kind == yamltree.SequenceNode {

@@ -62,8 +62,8 @@ func (v *Screen) Lines(s *Summary, width int) []string {
 func (v *Screen) Frame(s *Summary, problem error, width, height int) []string {
 	title := fmt.Sprintf("%s   %s   tenants: %d", v.Title, s.Time.Format("15:04:05"), len(s.Tenants))
 	lines := []string{table.Styled(table.Cut(title, width), v.style(bold)), ""}
-	lines = append(lines, v.clip(v.poolLines(s, width), height/3)...)
-	lines = append(lines, v.clip(v.tableLines(s.keyTable(v.Options), width), height/3)...)
+	lines = append(lines, v.clip(v.poolLines(s, width), width, height/3)...)
+	lines = append(lines, v.clip(v.tableLines(s.keyTable(v.Options), width), width, height/3)...)
 
 	const headerAndFooter = 2
 	v.pageSize = max(1, height-len(lines)-headerAndFooter)
@@ -92,14 +92,14 @@ func (v *Screen) chooseEntries(s *Summary) []entry {
 }
 
 // clip shortens a table, which ends in an empty line, so that it leaves room for the limits.
-func (v *Screen) clip(lines []string, height int) []string {
+func (v *Screen) clip(lines []string, width, height int) []string {
 	height = max(height, 4)
 	if len(lines) <= height {
 		return lines
 	}
 	shown := height - 2
 	more := fmt.Sprintf("and %d more; --once shows all", len(lines)-1-shown)
-	return append(lines[:shown], table.Styled(more, v.style(faint)), "")
+	return append(lines[:shown], table.Styled(table.Cut(more, width), v.style(faint)), "")
 }
 
 // tableLines ends a table with an empty line, and leaves out one without rows.
@@ -136,7 +136,7 @@ const (
 
 func (v *Screen) limitLines(s *Summary, entries []entry, width int) []string {
 	if len(entries) == 0 {
-		return []string{"No tenants."}
+		return []string{table.Cut("No tenants.", width)}
 	}
 	limits := table.Table{HeaderStyle: v.style(bold), Columns: columns("TENANT", "LIMIT", "", ">LEFT", ">USED", ">RUNS-OUT", ">REFUSED")}
 	for i, e := range entries {
