@@ -28,7 +28,11 @@ func (t *Ticket) showsPrefill() bool { return t.request.Stream || !t.request.Gen
 
 func (t *Ticket) prompt() float64 { return float64(t.request.PromptTokens) }
 
-func (g *gate) open() bool { return g.batch < 0 || g.tokens-g.read < g.allowance() }
+func (g *gate) off() bool { return g.batch < 0 }
+
+func (g *gate) backlog() float64 { return g.tokens - g.read }
+
+func (g *gate) open() bool { return g.off() || g.backlog() < g.allowance() }
 
 func (g *gate) allowance() float64 { return max(g.batch, g.speed.tokensPerSecond*roundTrip.Seconds()) }
 
@@ -38,18 +42,14 @@ func (g *gate) timeUntilOpen() time.Duration {
 	if g.speed.tokensPerSecond == 0 || g.stuck() {
 		return longest
 	}
-	return min(duration((g.tokens-g.read-g.allowance())/g.speed.tokensPerSecond), longest)
+	return min(duration((g.backlog()-g.allowance())/g.speed.tokensPerSecond), longest)
 }
 
 // stuck tells whether the estimate has gone as far as it may without the oldest request's first token.
 func (g *gate) stuck() bool {
 	oldest := g.unread.head
-	return oldest != nil && oldest.showsPrefill() && g.read >= g.readLimit(oldest)
+	return oldest != nil && oldest.showsPrefill() && g.read >= oldest.prompt()
 }
-
-var Slack = 0.0
-
-func (g *gate) readLimit(oldest *Ticket) float64 { return oldest.prompt() + Slack*g.batch }
 
 func (g *gate) admit(t *Ticket, express bool) {
 	g.unread.push(t)
@@ -74,7 +74,7 @@ func (g *gate) advance(now time.Duration, seconds float64) {
 	}
 	for oldest := g.unread.head; oldest != nil && g.read >= oldest.prompt(); oldest = g.unread.head {
 		if oldest.showsPrefill() {
-			g.read = min(g.read, g.readLimit(oldest))
+			g.read = oldest.prompt()
 			break
 		}
 		g.drop(oldest)

@@ -68,6 +68,7 @@ const (
 	nothing obstacle = iota
 	noSlot
 	atCeiling
+	engineFull
 	engineBehind
 	noToken
 )
@@ -76,6 +77,7 @@ var reasons = [...]string{
 	nothing:      "other requests are ahead of it",
 	noSlot:       "every slot is busy",
 	atCeiling:    "the replica is at its maxRequestsPerSecondPerReplica",
+	engineFull:   "the engine has no room for more sequences",
 	engineBehind: "the engine is still reading earlier prompts",
 	noToken:      "requests are arriving faster than the pool's fill rate",
 }
@@ -92,10 +94,12 @@ type Queue struct {
 	fill    bucket
 	ceiling bucket
 	gate    gate
+	room    room
 	order   fairOrder
 	wake    *time.Timer
 
 	running, busy int // requests, and the slots they take
+	taken         int // slots, since the start
 	// gpuClock is the GPU time of a request that has been running since the epoch, in nanoseconds.
 	gpuClock float64
 	totals   fleet.Load
@@ -258,6 +262,8 @@ func (q *Queue) obstacle(t *Ticket) obstacle {
 		return noSlot
 	case !q.ceiling.has(1):
 		return atCeiling
+	case !express && q.busy > 0 && !q.gate.off() && !q.room.fits(q.busy+q.slotsFor(t), q.now):
+		return engineFull
 	case !express && !q.gate.open():
 		return engineBehind
 	case !q.fill.has(tokensNeeded(express)) && !q.borrowing():
@@ -297,6 +303,8 @@ func (q *Queue) dispatchWaiting() {
 			q.dispatch(t)
 			continue
 		case noSlot:
+		case engineFull:
+			q.wakeIn(time.Second)
 		case atCeiling:
 			q.wakeIn(q.ceiling.timeUntil(1))
 		case engineBehind:
@@ -335,6 +343,8 @@ func (q *Queue) dispatch(t *Ticket) {
 	q.running++
 	q.busy += t.slots
 	q.totals.DispatchedTotal++
+	q.taken += t.slots
+	t.busyAtDispatch, t.takenAtDispatch, t.backlog = q.busy, q.taken, q.gate.backlog()+t.prompt()
 	q.gate.admit(t, express)
 	q.order.start(t)
 	t.decide(running)

@@ -31,6 +31,14 @@ type mark struct {
 
 type span struct{ tokens, seconds float64 }
 
+// add makes s a weighted sum that favours the latest samples.
+func (s *span) add(sample span) {
+	s.tokens, s.seconds = s.tokens*sampleMemory+sample.tokens, s.seconds*sampleMemory+sample.seconds
+}
+
+// pace is in seconds a token.
+func (s *span) pace() float64 { return s.seconds / s.tokens }
+
 func (s *speedometer) sent(t *Ticket) {
 	t.serial = s.count
 	s.marks[s.count%int64(len(s.marks))] = mark{t.dispatched, t.prompt()}
@@ -61,7 +69,7 @@ func (s *speedometer) read(t *Ticket, now time.Duration, batch float64) {
 	if s.run.tokens < batch/2 {
 		return
 	}
-	s.average = span{s.average.tokens*sampleMemory + s.run.tokens, s.average.seconds*sampleMemory + s.run.seconds}
+	s.average.add(s.run)
 	s.run, s.sampled, s.loosened = span{}, now, now
 	s.tokensPerSecond = s.average.tokens / max(s.average.seconds, 1e-6)
 }

@@ -21,11 +21,15 @@ type Ticket struct {
 	refusal   *Refusal
 	wouldWait bool
 
-	arrived, dispatched time.Duration // since the queue's epoch
-	serial              int64         // counts dispatches
-	slots               int
-	gpuStart, gpuEnd    float64
-	input, output       float64 // the tokens that its tenant has been charged for
+	arrived, dispatched, firstToken time.Duration // since the queue's epoch
+	serial                          int64         // counts dispatches
+	slots                           int
+	// At dispatch, itself included: the busy slots, the slots ever taken, and the prompt tokens unread.
+	busyAtDispatch, takenAtDispatch int
+	backlog                         float64
+
+	gpuStart, gpuEnd float64
+	input, output    float64 // the tokens that its tenant has been charged for
 
 	// A ticket is in its tenant's list while it waits, and in the gate's until its prompt has been read.
 	list       *list
@@ -43,12 +47,14 @@ func (t *Ticket) FirstToken(promptTokens int64) {
 	q := t.queue
 	q.lock()
 	defer q.mu.Unlock()
-	if t.state != running {
+	if t.state != running || t.firstToken > 0 {
 		return
 	}
 	if promptTokens > 0 {
 		t.charge(float64(promptTokens), t.output)
 	}
+	t.firstToken = q.now
+	q.room.firstToken(t, q.now, q.busy-(q.taken-t.takenAtDispatch))
 	q.gate.confirm(t, q.now)
 	q.dispatchWaiting()
 }
@@ -86,6 +92,9 @@ func (t *Ticket) Done(inputTokens, outputTokens int64, ok bool) {
 	q.busy -= t.slots
 	if q.running == 0 {
 		q.gpuClock = 0 // keeps its precision
+	}
+	if ok && t.firstToken > 0 && outputTokens > 1 {
+		q.room.step.add(span{float64(outputTokens-1) / float64(t.request.Sequences), (q.now - t.firstToken).Seconds()})
 	}
 	if ok {
 		q.gate.confirm(t, q.now)
