@@ -28,6 +28,7 @@ func NewRootCommand(program string) *cobra.Command {
 		newTopCommand(),
 		newUsageCommand(),
 		newBrakeCommand(),
+		newCalibrateCommand(),
 		newInjectCommand(),
 	)
 	return root
