@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 	"time"
 
@@ -61,18 +60,13 @@ func (o *topOptions) run(cmd *cobra.Command) (err error) {
 	if o.client, o.namespace, err = o.kube.connect(); err != nil {
 		return err
 	}
-	place := "namespace " + o.namespace
 	if o.allNamespaces {
-		o.namespace, place = "", "all namespaces"
+		o.namespace = ""
 	}
+	place := cluster.Place(o.namespace)
 	summary, err := o.read(cmd.Context())
 	if err != nil {
 		return err
-	}
-	for _, name := range o.tenants {
-		if !slices.ContainsFunc(summary.Tenants, func(t top.Tenant) bool { return namesObject(name, t.Namespace+"/"+t.Name) }) {
-			return fmt.Errorf("no TenantQuota %q in %s", name, place)
-		}
 	}
 	if o.format.value == "json" {
 		encoder := json.NewEncoder(cmd.OutOrStdout())
@@ -106,13 +100,7 @@ func (o *topOptions) run(cmd *cobra.Command) (err error) {
 }
 
 func (o *topOptions) read(ctx context.Context) (top.Summary, error) {
-	objects, err := o.client.Read(ctx, o.namespace)
-	if len(o.tenants) > 0 {
-		objects.Tenants = slices.DeleteFunc(objects.Tenants, func(tenant v1alpha1.TenantQuota) bool {
-			id := tenant.Namespace + "/" + tenant.Name
-			return !slices.ContainsFunc(o.tenants, func(name string) bool { return namesObject(name, id) })
-		})
-	}
+	objects, err := o.client.Read(ctx, o.namespace, o.tenants...)
 	return top.Summarize(time.Now(), objects.Quota, objects.Pools, objects.Tenants), err
 }
 

@@ -46,6 +46,7 @@ func topReadsStatus(t *testing.T, s *apiServer) {
 	}
 	expectText(t, mustRun(t, s.args("top -A -n default")...), s.namespace+"/tight usdPerDay")
 	expectText(t, mustRun(t, s.args("top tight")...), "tight web 12")
+	expectText(t, mustRun(t, s.args("top -n default "+s.namespace+"/tight")...), "tight web 12")
 	expectFailure(t, `no TenantQuota "tight" in namespace default`, s.args("top tight -n default")...)
 	expectFailure(t, "use one of table, json", s.args("top -o yaml")...)
 
@@ -81,12 +82,12 @@ func topFollowsChanges(t *testing.T, s *apiServer) {
 	c, err := cluster.Connect(s.Config)
 	kubetest.Must(t, err)
 	kubetest.Must(t, c.WatchTenants(t.Context(), s.namespace))
-	o := topOptions{client: c, namespace: s.namespace, tenants: []string{"second"}}
+	o := topOptions{client: c, namespace: s.namespace}
 	_, err = o.read(t.Context())
 	kubetest.Must(t, err)
 	s.MustApply(t, s.namespace, object("TenantQuota", "second", ""))
 	kubetest.Eventually(t, func() error {
-		if summary, err := o.read(t.Context()); err != nil || len(summary.Tenants) != 1 {
+		if summary, err := o.read(t.Context()); err != nil || len(summary.Tenants) != 2 {
 			return fmt.Errorf("got %+v: %w", summary, err)
 		}
 		return nil

@@ -4,6 +4,9 @@ package cluster
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/go-logr/logr"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -72,23 +75,56 @@ type Objects struct {
 	Tenants []v1alpha1.TenantQuota
 }
 
-// Read returns the objects of a namespace, or of all if it is empty. They must not be changed.
+// Read returns the objects of a namespace, or of all if it is empty. They must not be changed. If tenants
+// are named, as NAME or NAMESPACE/NAME, it returns only those, and fails if one is missing.
 // Pools always come from the API server, so an error tells when a cache of tenants has gone stale.
-func (c *Client) Read(ctx context.Context, namespace string) (Objects, error) {
+func (c *Client) Read(ctx context.Context, namespace string, names ...string) (Objects, error) {
 	var pools v1alpha1.ModelPoolList
 	if err := c.List(ctx, &pools, client.InNamespace(namespace)); err != nil {
 		return Objects{}, explain(err)
 	}
-	var tenants v1alpha1.TenantQuotaList
-	if err := c.tenants.List(ctx, &tenants, client.InNamespace(namespace)); err != nil {
+	tenants, err := c.readTenants(ctx, namespace, names)
+	if err != nil {
 		return Objects{}, explain(err)
 	}
 	quota := &v1alpha1.ClusterQuota{}
-	err := c.Get(ctx, client.ObjectKey{Name: v1alpha1.ClusterQuotaName}, quota)
+	err = c.Get(ctx, client.ObjectKey{Name: v1alpha1.ClusterQuotaName}, quota)
 	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
 		quota, err = nil, nil
 	}
-	return Objects{Quota: quota, Pools: pools.Items, Tenants: tenants.Items}, err
+	return Objects{Quota: quota, Pools: pools.Items, Tenants: tenants}, err
+}
+
+func (c *Client) readTenants(ctx context.Context, namespace string, names []string) ([]v1alpha1.TenantQuota, error) {
+	if len(names) == 0 {
+		var all v1alpha1.TenantQuotaList
+		err := c.tenants.List(ctx, &all, client.InNamespace(namespace))
+		return all.Items, err
+	}
+	var tenants []v1alpha1.TenantQuota
+	for _, typed := range slices.Compact(slices.Sorted(slices.Values(names))) {
+		within, name, qualified := strings.Cut(typed, "/")
+		if !qualified {
+			within, name = namespace, typed
+		}
+		var named v1alpha1.TenantQuotaList
+		if err := c.List(ctx, &named, client.InNamespace(within), client.MatchingFields{"metadata.name": name}); err != nil {
+			return nil, err
+		}
+		if len(named.Items) == 0 {
+			return nil, fmt.Errorf("no TenantQuota %q in %s", name, Place(within))
+		}
+		tenants = append(tenants, named.Items...)
+	}
+	return tenants, nil
+}
+
+// Place puts a namespace, or all of them if it is empty, in words.
+func Place(namespace string) string {
+	if namespace == "" {
+		return "all namespaces"
+	}
+	return "namespace " + namespace
 }
 
 func explain(err error) error {

@@ -31,15 +31,7 @@ func ReadDocuments(paths []string, stdin io.Reader) ([]Document, error) {
 	if err != nil {
 		return nil, err
 	}
-	return parseFiles(files)
-}
-
-func parseFiles(files []File) ([]Document, error) {
-	var sections []section
-	for _, file := range files {
-		sections = append(sections, split(file)...)
-	}
-	return collect(sections, section.parse)
+	return collect(split(files), section.parse)
 }
 
 // collect runs convert on all cores, and keeps results and errors in the order of the input.
@@ -70,18 +62,21 @@ type section struct {
 
 var separator = regexp.MustCompile(`^---[ \t]*(#.*)?\r?\n?$`)
 
-func split(file File) []section {
+func split(files []File) []section {
 	var sections []section
-	var start, startLine, offset, lines int
-	for line := range strings.Lines(file.Text) {
-		lines++
-		if strings.HasPrefix(line, "---") && separator.MatchString(line) {
-			sections = append(sections, section{file.Name, startLine, file.Text[start:offset]})
-			start, startLine = offset+len(line), lines
+	for _, file := range files {
+		var start, startLine, offset, lines int
+		for line := range strings.Lines(file.Text) {
+			lines++
+			if strings.HasPrefix(line, "---") && separator.MatchString(line) {
+				sections = append(sections, section{file.Name, startLine, file.Text[start:offset]})
+				start, startLine = offset+len(line), lines
+			}
+			offset += len(line)
 		}
-		offset += len(line)
+		sections = append(sections, section{file.Name, startLine, file.Text[start:]})
 	}
-	return append(sections, section{file.Name, startLine, file.Text[start:]})
+	return sections
 }
 
 func (s section) parse() ([]Document, error) {

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -30,10 +31,9 @@ func Load(files []File, namespace string) (*Set, error) {
 	if err != nil {
 		return nil, err
 	}
-	documents, parseErr := parseFiles(files)
-	objects, decodeErr := collect(documents, func(d Document) ([]loaded, error) { return decode(d, kinds, namespace) })
+	objects, loadErr := collect(split(files), func(s section) ([]loaded, error) { return s.load(kinds, namespace) })
 	set, setErr := newSet(objects)
-	if err := errors.Join(parseErr, decodeErr, setErr); err != nil {
+	if err := errors.Join(loadErr, setErr); err != nil {
 		return nil, err
 	}
 	if len(set.Pools)+len(set.Tenants)+len(set.Tiers) == 0 && set.Cluster == nil {
@@ -56,13 +56,34 @@ func Validate(object runtime.Object) error {
 	return err
 }
 
-// loaded is a valid object and its document.
+// loaded is a valid object. Its document, which is many times larger, is parsed again if an error needs it.
 type loaded struct {
-	document Document
+	ref      compiler.Ref
 	object   any
+	document func() Document
 }
 
-func decode(d Document, kinds map[string]*definition, namespace string) ([]loaded, error) {
+func (s section) load(kinds map[string]*definition, namespace string) ([]loaded, error) {
+	documents, err := s.parse()
+	errs, parseAgain := []error{err}, sync.OnceValues(s.parse)
+	var objects []loaded
+	for i, d := range documents {
+		object, err := decode(d, kinds, namespace)
+		if errs = append(errs, err); object == nil {
+			continue
+		}
+		ref := compiler.Ref{Kind: d.Object.GetKind(), Namespace: d.Object.GetNamespace(), Name: d.Object.GetName()}
+		objects = append(objects, loaded{ref, object, func() Document {
+			again, _ := parseAgain() // it has parsed before
+			again[i].Object.SetNamespace(ref.Namespace)
+			return again[i]
+		}})
+	}
+	return objects, errors.Join(errs...)
+}
+
+// decode returns a valid object, or nil for a kind that is ignored.
+func decode(d Document, kinds map[string]*definition, namespace string) (any, error) {
 	object, err := emptyObject(d, kinds)
 	if object == nil {
 		return nil, err
@@ -89,7 +110,7 @@ func decode(d Document, kinds map[string]*definition, namespace string) ([]loade
 	if err := errors.Join(append(unknown, err)...); err != nil {
 		return nil, d.Errorf("", "%s", strings.ReplaceAll(err.Error(), "\n", "; "))
 	}
-	return []loaded{{d, object}}, nil
+	return object, nil
 }
 
 // emptyObject returns what to decode the document into, or nil if it is none of our business.
@@ -124,8 +145,4 @@ func meantForUs(apiVersion string, ourKind bool) bool {
 	group, _, _ := strings.Cut(apiVersion, "/")
 	_, resembles := closest(group, []string{v1alpha1.GroupVersion.Group})
 	return resembles || ourKind && (!strings.Contains(group, ".") || strings.Contains(group, "tokenweir"))
-}
-
-func refOf(d Document) compiler.Ref {
-	return compiler.Ref{Kind: d.Object.GetKind(), Namespace: d.Object.GetNamespace(), Name: d.Object.GetName()}
 }

@@ -17,20 +17,19 @@ type Set struct {
 	compiler.Input
 	Secrets []corev1.Secret
 
-	sources map[compiler.Ref]Document
+	sources map[compiler.Ref]func() Document
 }
 
 func newSet(objects []loaded) (*Set, error) {
-	set := &Set{sources: make(map[compiler.Ref]Document, len(objects))}
+	set := &Set{sources: make(map[compiler.Ref]func() Document, len(objects))}
 	set.Namespaces = map[string]map[string]string{}
 	var errs []error
 	for _, item := range objects {
-		ref := refOf(item.document)
-		if first, seen := set.sources[ref]; seen && ref.Name != "" {
-			errs = append(errs, item.document.Errorf("", "defined twice; also at %s:%d", first.File, first.Line))
+		if first, seen := set.sources[item.ref]; seen && item.ref.Name != "" {
+			errs = append(errs, item.document().Errorf("", "defined twice; also at %s:%d", first().File, first().Line))
 			continue
 		}
-		set.sources[ref] = item.document
+		set.sources[item.ref] = item.document
 		switch object := item.object.(type) {
 		case *v1alpha1.ModelPool:
 			set.Pools = append(set.Pools, *object)
@@ -64,7 +63,7 @@ func (s *Set) Compile() (compiler.Output, []error) {
 
 // Errorf returns an error about a field of one of the set's objects.
 func (s *Set) Errorf(object compiler.Ref, path, format string, args ...any) error {
-	return s.sources[object].Errorf(path, format, args...)
+	return s.sources[object]().Errorf(path, format, args...)
 }
 
 // InventedKey is a random stand-in for a key whose Secret is not in the files.
