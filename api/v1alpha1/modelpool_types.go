@@ -104,8 +104,9 @@ type ModelPoolSpec struct {
 	// +optional
 	PassthroughPaths []string `json:"passthroughPaths,omitempty"`
 
-	// allowedFields are request fields, such as chat_template, that are accepted although
-	// they can hide cost or jump the queue. By default each of them gets 400.
+	// allowedFields are request fields that are accepted although they can hide cost or jump
+	// the queue, such as chat_template, prompt_embeds, previous_response_id, use_beam_search
+	// or priority. By default each of them gets a 400 that names it.
 	// +listType=set
 	// +kubebuilder:validation:MaxItems=64
 	// +kubebuilder:validation:items:MaxLength=64
@@ -164,8 +165,9 @@ type Capacity struct {
 
 	// maxRequestsPerSecondPerReplica is a ceiling on each pod's rate, such as
 	// `tokenweir calibrate` suggests. By default there is none.
-	// +kubebuilder:validation:Minimum=0.001
+	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=1000000
+	// +kubebuilder:validation:XValidation:rule="self >= 0.001",message="must be at least 0.001; leave it out for no ceiling"
 	// +optional
 	MaxRequestsPerSecondPerReplica *float64 `json:"maxRequestsPerSecondPerReplica,omitempty"`
 }

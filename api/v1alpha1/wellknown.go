@@ -16,6 +16,8 @@ const (
 	LimiterCPUAnnotation = "tokenweir.io/limiter-cpu"
 	// LimiterMemoryAnnotation is the sidecar's memory limit.
 	LimiterMemoryAnnotation = "tokenweir.io/limiter-memory"
+	// LogRequestsAnnotation, when "true", makes the sidecar log every request, not only refusals.
+	LogRequestsAnnotation = "tokenweir.io/log-requests"
 )
 
 const (

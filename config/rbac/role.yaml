@@ -30,6 +30,7 @@ rules:
   - secrets
   verbs:
   - create
+  - delete
   - get
   - list
   - update

@@ -60,7 +60,7 @@ func Compile(in Input) Output {
 		c.checkGrants(tenant, out.Policies)
 		out.Tenants[tenant.ID] = &tenant.Tenant
 	}
-	slices.SortStableFunc(c.problems, func(a, b Problem) int { return a.Object.compare(b.Object) })
+	slices.SortStableFunc(c.problems, func(a, b Problem) int { return a.Object.Compare(b.Object) })
 	out.Problems = c.problems
 	return out
 }

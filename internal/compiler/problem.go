@@ -3,6 +3,7 @@ package compiler
 import (
 	"cmp"
 	"fmt"
+	"strings"
 
 	"github.com/tokenweir/tokenweir/api/v1alpha1"
 )
@@ -15,6 +16,12 @@ type Ref struct {
 // ClusterRef names the ClusterQuota.
 var ClusterRef = Ref{Kind: v1alpha1.KindClusterQuota, Name: v1alpha1.ClusterQuotaName}
 
+// RefOf names the object of a kind that has the given id.
+func RefOf(kind, id string) Ref {
+	namespace, name, _ := strings.Cut(id, "/")
+	return Ref{Kind: kind, Namespace: namespace, Name: name}
+}
+
 // ID is the object's namespace/name.
 func (r Ref) ID() string { return ID(r.Namespace, r.Name) }
 
@@ -25,7 +32,8 @@ func (r Ref) String() string {
 	return r.Kind + " " + r.ID()
 }
 
-func (r Ref) compare(other Ref) int {
+// Compare orders by kind, namespace and name.
+func (r Ref) Compare(other Ref) int {
 	return cmp.Or(cmp.Compare(r.Kind, other.Kind), cmp.Compare(r.Namespace, other.Namespace), cmp.Compare(r.Name, other.Name))
 }
 

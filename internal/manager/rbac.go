@@ -7,7 +7,7 @@ package manager
 // +kubebuilder:rbac:groups=tokenweir.io,resources=modelpools/status;tenantquotas/status;quotatiers/status;clusterquotas/status,verbs=update
 
 // Keys are read from, and policies written to, Secrets of any name in any namespace.
-// +kubebuilder:rbac:groups="",resources=secrets,verbs=get;list;watch;create;update
+// +kubebuilder:rbac:groups="",resources=secrets,verbs=get;list;watch;create;update;delete
 
 // A patched annotation makes the kubelet refresh a pod's policy at once.
 // +kubebuilder:rbac:groups="",resources=pods,verbs=list;watch;patch

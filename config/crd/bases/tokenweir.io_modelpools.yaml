@@ -87,8 +87,9 @@ spec:
             properties:
               allowedFields:
                 description: |-
-                  allowedFields are request fields, such as chat_template, that are accepted although
-                  they can hide cost or jump the queue. By default each of them gets 400.
+                  allowedFields are request fields that are accepted although they can hide cost or jump
+                  the queue, such as chat_template, prompt_embeds, previous_response_id, use_beam_search
+                  or priority. By default each of them gets a 400 that names it.
                 items:
                   maxLength: 64
                   pattern: ^[a-z][a-z0-9_]*$
@@ -136,8 +137,11 @@ spec:
                       maxRequestsPerSecondPerReplica is a ceiling on each pod's rate, such as
                       `tokenweir calibrate` suggests. By default there is none.
                     maximum: 1000000
-                    minimum: 0.001
+                    minimum: 0
                     type: number
+                    x-kubernetes-validations:
+                    - message: must be at least 0.001; leave it out for no ceiling
+                      rule: self >= 0.001
                   safetyPercent:
                     description: safetyPercent is the share of C ÷ T that becomes
                       the fill rate. The default is 75.

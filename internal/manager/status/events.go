@@ -2,6 +2,7 @@ package status
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/tokenweir/tokenweir/api/v1alpha1"
+	"github.com/tokenweir/tokenweir/internal/manager/usage"
 )
 
 const (
@@ -21,10 +23,11 @@ const (
 // Event is a warning for an object's owner.
 type Event struct{ Reason, Message string }
 
-// Summary is the part of any kind's status that Events follow from.
+// Summary is what the kinds' statuses have in common.
 type Summary struct {
-	Rollout v1alpha1.Rollout
-	Limits  []v1alpha1.LimitStatus
+	Rollout     v1alpha1.Rollout
+	Limits      []v1alpha1.LimitStatus
+	Checkpoints []v1alpha1.Checkpoint
 	// Today is a tenant's use, if there is any.
 	Today *v1alpha1.DayUsage
 }
@@ -46,17 +49,33 @@ func Events(before, after Summary) []Event {
 		}
 	}
 	if len(removed) > 0 {
-		events = append(events, Event{v1alpha1.ReasonLimitRemoved, "No longer limited: " + strings.Join(removed, ", ")})
+		events = append(events, Event{v1alpha1.ReasonLimitRemoved, "Limits that no longer apply: " + strings.Join(removed, ", ")})
 	}
+	return append(events, budgetEvents(before, after)...)
+}
+
+// BudgetAlarm reports whether writing the sample to status would give an Event about a budget.
+func BudgetAlarm(shown Summary, subject usage.Subject, sample *usage.Sample) bool {
+	return len(budgetEvents(shown, Summary{Limits: Limits(subject.Accounts, sample), Today: sumRows(sample.Rows)})) > 0
+}
+
+// budgetEvents gives one Event for each stage, as Kubernetes would fold several with one reason into the first.
+func budgetEvents(before, after Summary) []Event {
+	reached := map[string][]string{}
 	for i := range after.Limits {
 		limit := &after.Limits[i]
-		stage := after.budgetStage(limit)
-		if old := findLimit(before.Limits, limit); stage == "" || (old != nil && old.ResetAt.Equal(limit.ResetAt) &&
-			slices.Contains([]string{stage, v1alpha1.ReasonBudgetSpent}, before.budgetStage(old))) {
-			continue
+		stage, earlier := after.budgetStage(limit), ""
+		if old := findLimit(before.Limits, limit); old != nil && old.ResetAt.Equal(limit.ResetAt) {
+			earlier = before.budgetStage(old)
 		}
-		events = append(events, Event{stage, fmt.Sprintf("%s: %s of %s used (%.0f%%); it resets at %s", limitName(limit),
-			plain(limit.Used), plain(limit.Limit), 100*limit.Used/limit.Limit, limit.ResetAt.UTC().Format(time.RFC3339))})
+		if stage != "" && stage != earlier && earlier != v1alpha1.ReasonBudgetSpent {
+			reached[stage] = append(reached[stage], fmt.Sprintf("%s: %s of %s used; it resets at %s",
+				limitName(limit), plain(limit.Used), plain(limit.Limit), limit.ResetAt.UTC().Format(time.RFC3339)))
+		}
+	}
+	var events []Event
+	for _, stage := range slices.Sorted(maps.Keys(reached)) {
+		events = append(events, Event{stage, strings.Join(reached[stage], ". ")})
 	}
 	return events
 }
