@@ -124,6 +124,9 @@ func (c *Call) Receive() (*http.Response, error) {
 	}
 }
 
+// Buffered reports whether some of the body has arrived already.
+func (c *Call) Buffered() bool { return c.conn.reader.Buffered() > 0 }
+
 // Read reads the reply's body, returning as soon as any of it has arrived.
 func (c *Call) Read(p []byte) (int, error) {
 	n, err := c.body.Read(p)

@@ -29,8 +29,8 @@ type Standing uint8
 const (
 	// Foreign is a credential that is not ours, or none.
 	Foreign Standing = iota
-	// Expired is ours, and no longer valid.
-	Expired
+	// Barred is ours, but has expired or may not be used.
+	Barred
 	// Valid is ours.
 	Valid
 )
@@ -112,7 +112,7 @@ func (d *Directory) Authenticate(h http.Header, now time.Time) (*Credential, Sta
 		if expiresAt.IsZero() || now.Before(expiresAt) {
 			return credential, Valid
 		}
-		standing = Expired
+		standing = Barred
 	}
 	return nil, standing
 }

@@ -32,6 +32,9 @@ func (t *Terms) Admit(ctx context.Context, g *Grant, ask Ask, counter Counter, n
 	g.terms, g.ask, g.counter, g.room, g.row = t, ask, counter, t.room, t.row(now)
 	g.Deadline = now.Add(t.Tenant.MaxWait)
 	t.rules.keeper.touch(t.Tenant.ID, now)
+	if owner := t.Credential.Owner; owner != t.Tenant {
+		t.rules.keeper.touch(owner.ID, now)
+	}
 	if t.Observe {
 		g.observe(now)
 		return nil, nil
@@ -71,7 +74,7 @@ func (g *Grant) hold(ctx context.Context, groups [][]*meter.Account, now time.Ti
 			g.shrink(ctx)
 			return nil, nil
 		}
-		if refusal.sized && g.retrySmaller(ctx) {
+		if g.retrySmaller(ctx, refusal) {
 			continue
 		}
 		switch {
@@ -128,6 +131,7 @@ func (g *Grant) take(groups [][]*meter.Account, maxWait time.Duration, now time.
 }
 
 func (g *Grant) observe(now time.Time) {
+	g.ask.Prompt, g.counted = g.Prompt(), true
 	if g.resize(context.Background()); g.ask.MaxOutput == 0 && g.ask.Sequences > 0 {
 		// Enforce would have lowered the bound until it fitted.
 		g.size.budgetOutput = g.ask.Sequences
@@ -140,7 +144,6 @@ func (g *Grant) observe(now time.Time) {
 			g.WouldRefuse = &storeRefusal
 			continue
 		}
-		g.keep(h)
 		eachReading(accounts, verdict.Readings, func(_ *meter.Account, m *meter.Meter, reading *meter.Reading) {
 			g.Headroom.note(m, reading)
 		})
@@ -149,6 +152,7 @@ func (g *Grant) observe(now time.Time) {
 			g.WouldRefuse.explain(g.terms, now)
 		}
 		g.WouldDelay = g.WouldDelay || verdict.Wait > 0
+		g.keep(h)
 	}
 }
 
@@ -166,7 +170,7 @@ func (g *Grant) HoldDeferred(ctx context.Context) *Refusal {
 			g.shrink(ctx)
 			return nil
 		}
-		if !refusal.sized || !g.retrySmaller(ctx) {
+		if !g.retrySmaller(ctx, refusal) {
 			refusal.explain(g.terms, now)
 			return refusal
 		}
@@ -202,9 +206,15 @@ func (g *Grant) resize(ctx context.Context) {
 }
 
 // retrySmaller reports whether a count, or what a refusal showed of the budgets, changes the size.
-func (g *Grant) retrySmaller(ctx context.Context) bool {
+// A prompt that cannot be counted is held at its bound for as long as that fits, and then at its estimate.
+func (g *Grant) retrySmaller(ctx context.Context, refusal *Refusal) bool {
+	if !refusal.sized {
+		return false
+	}
 	before := g.size
-	g.count(ctx)
+	if g.count(ctx); refusal.Reason != Busy {
+		g.ask.Prompt = g.Prompt()
+	}
 	g.resize(ctx)
 	return g.size != before
 }
@@ -222,7 +232,7 @@ func (g *Grant) shrink(ctx context.Context) {
 
 var errNoCount = errors.New("the prompt is not counted")
 
-// count replaces the prompt's bound with the engine's count, or failing that the estimate. It does so once.
+// count replaces the prompt's bound with the engine's count. It tries once.
 func (g *Grant) count(ctx context.Context) bool {
 	ask := &g.ask
 	if ask.Exact || g.counted {
@@ -232,15 +242,15 @@ func (g *Grant) count(ctx context.Context) bool {
 	var total, longest int64
 	err := errNoCount
 	hopeless := ask.ContextLength > 0 && ask.Estimate/max(ask.Prompts, 1) > hopelessContexts*ask.ContextLength
-	if g.counter != nil && !g.terms.Observe && !hopeless {
+	if g.counter != nil && !hopeless {
 		err = g.terms.rules.keeper.sideCall(ctx, g.terms.Tenant.ID, func() (err error) {
 			total, longest, err = g.counter.CountPrompt(ctx)
 			return err
 		})
 	}
 	if err != nil {
-		total = min(ask.Estimate, ask.Prompt)
-		longest = int64(float64(ask.Longest) * float64(total) / float64(max(ask.Prompt, 1)))
+		ask.Longest = int64(float64(ask.Longest) * float64(g.Prompt()) / float64(max(ask.Prompt, 1)))
+		return true
 	}
 	ask.Prompt, ask.Longest, ask.Estimate = total, longest, total
 	return true

@@ -1,0 +1,175 @@
+package proxy
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tokenweir/tokenweir/internal/limiter/engine"
+	"github.com/tokenweir/tokenweir/internal/limiter/identity"
+	"github.com/tokenweir/tokenweir/internal/limiter/llmapi"
+)
+
+// Streams are many and slow, so they get the small buffer.
+const (
+	streamBuffer = 4 << 10
+	plainBuffer  = 64 << 10
+)
+
+var errClientGone = errors.New("the client has gone")
+
+// relay sends the request to the engine and its reply to the client, as it comes.
+func (x *exchange) relay() {
+	var bound int64
+	if x.terms != nil {
+		bound = x.grant.Bound()
+	}
+	if err := x.send(bound); err != nil {
+		x.engineFailed(engineDown)
+		return
+	}
+	// The readers are made now, so that the body need not be kept while the engine works.
+	reply := x.request.NewReply(false)
+	var streamReply *llmapi.Reply
+	if x.request.Stream {
+		streamReply = x.request.NewReply(true)
+	}
+	x.request = nil
+	x.releaseBody()
+
+	response, err := x.call.Receive() //nolint:bodyclose // closing the call does it
+	if err != nil {
+		x.engineFailed(engineBroke)
+		return
+	}
+	eventStream := strings.HasPrefix(response.Header.Get("Content-Type"), "text/event-stream")
+	if eventStream && streamReply != nil {
+		reply = streamReply
+	}
+	x.mu.Lock()
+	x.tally.status, x.tally.stream = response.StatusCode, eventStream
+	x.mu.Unlock()
+
+	x.copyHeaders(response.Header, eventStream, bound)
+	x.w.WriteHeader(response.StatusCode)
+	if err := x.copyBody(reply, eventStream, response.ContentLength); err != nil {
+		// A clean end would pass a cut reply off as whole.
+		panic(http.ErrAbortHandler)
+	}
+}
+
+func (x *exchange) send(bound int64) error {
+	client, header := x.proxy.config.Engine, x.r.Header
+	if x.standing != identity.Foreign {
+		engine.RemoveCredentials(header)
+	}
+	if !x.observe && !slices.Contains(x.pool.AllowedFields, "priority") {
+		for _, name := range llmapi.PriorityHeaders {
+			delete(header, name)
+		}
+	}
+	body := x.request.Encode(x.pieces[:0], llmapi.Rewrite{MaxOutput: bound, VLLM: client.Info(x.ctx).VLLM})
+	err := client.Send(x.ctx, &x.call, &engine.Request{
+		Path: x.route.Path, RawQuery: x.r.URL.RawQuery, Header: header, Authorize: x.standing == identity.Valid, Body: body,
+	})
+	clear(x.pieces[:])
+	x.mu.Lock()
+	x.tally.reached = err == nil
+	x.mu.Unlock()
+	return err
+}
+
+func (x *exchange) engineFailed(p *problem) {
+	if x.ctx.Err() != nil {
+		x.interrupted()
+		return
+	}
+	x.settle(broken)
+	x.refuse(p)
+}
+
+func (x *exchange) copyHeaders(from http.Header, eventStream bool, bound int64) {
+	h := x.w.Header()
+	for name, values := range from {
+		if !engine.HopByHop(name) && (!eventStream || name != "Content-Length") {
+			h[name] = values
+		}
+	}
+	if h["X-Request-Id"] == nil && (x.proxy.config.LogRequests || x.r.Header["X-Request-Id"] != nil) {
+		h["X-Request-Id"] = []string{x.requestID()}
+	}
+	if bound > 0 {
+		h["X-Tokenweir-Max-Tokens"] = []string{strconv.FormatInt(bound, 10)}
+	}
+	if x.proxy.Draining() {
+		h.Set("Connection", "close")
+	}
+	x.setRateHeaders(&x.grant.Headroom)
+}
+
+// copyBody settles before it writes the last bytes, so that the client's next request finds this one finished.
+// After a hang-up it reads on, for the moment that the engine takes to stop, to get the last count.
+func (x *exchange) copyBody(reply *llmapi.Reply, eventStream bool, length int64) error {
+	size := streamBuffer
+	if !eventStream && (length < 0 || length > streamBuffer) {
+		size = plainBuffer
+	}
+	buffer := getBuffer(2 * size)
+	defer putBuffer(buffer)
+	in, scratch := buffer[:size], buffer[size:size:2*size]
+
+	var flusher http.Flusher
+	if eventStream {
+		flusher, _ = x.w.(http.Flusher)
+		// vLLM sends the head long before the first token, and clients time out on it.
+		if !x.call.Buffered() {
+			x.write(nil, flusher)
+		}
+	}
+	for {
+		n, err := x.call.Read(in)
+		out := reply.Feed(scratch, in[:n])
+		if err != nil {
+			out = reply.Flush(out)
+		}
+		x.note(reply)
+		ended := errors.Is(err, io.EOF)
+		switch {
+		case x.settled:
+		case reply.Final() || (ended && x.ctx.Err() == nil):
+			x.settle(finished)
+		case err != nil && x.ctx.Err() == nil:
+			x.settle(broken)
+		}
+		if ended {
+			x.call.Close()
+			_ = http.NewResponseController(x.w).SetWriteDeadline(time.Now().Add(writeTimeout))
+			flusher = nil // the end of the handler flushes, together with the end of the body
+		}
+		if len(out) > 0 && x.ctx.Err() == nil {
+			x.write(out, flusher)
+		}
+		if err != nil {
+			if ended {
+				return x.ctx.Err()
+			}
+			return err
+		}
+	}
+}
+
+func (x *exchange) write(out []byte, flusher http.Flusher) {
+	x.writes.Add(1)
+	_, err := x.w.Write(out)
+	if flusher != nil {
+		flusher.Flush()
+	}
+	x.writes.Add(1)
+	if err != nil {
+		x.cancel(errClientGone)
+	}
+}

@@ -1,0 +1,8 @@
+//go:build !linux
+
+package limiter
+
+import "net"
+
+// limitUnsent matters only under a container's memory limit.
+func limitUnsent(net.Listener) {}
