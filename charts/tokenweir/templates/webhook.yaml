@@ -18,7 +18,7 @@ kind: MutatingWebhookConfiguration
 webhooks:
 - name: inject.tokenweir.io
   admissionReviewVersions: [v1]
-  sideEffects: None
+  sideEffects: NoneOnDryRun
   # A labelled pod that started without its limiter would be unmetered.
   failurePolicy: Fail
   reinvocationPolicy: IfNeeded
