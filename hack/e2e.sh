@@ -27,4 +27,4 @@ hack/install-yaml.sh "tokenweir:$tag" >"$work/install.yaml"
 "$cluster" load "$work/vllm.tar"
 
 "$cluster" exec "$work/e2e.test" -test.v -test.timeout=40m -test.parallel=3 -test.run="${RUN:-}" \
-  -artifacts="$work" -helm="$PWD/bin/helm" -image-tag="$tag"
+  -built="$work" -helm="$PWD/bin/helm" -image-tag="$tag"
