@@ -8,7 +8,7 @@ image:
   digest: ""
   pullPolicy: IfNotPresent
 
-# For the manager and Redis. Pods that get the limiter pull it with their own secrets.
+# Such as [{name: registry}]. Injected pods get them too, so each must also exist in every pool's namespace.
 imagePullSecrets: []
 
 crds:
@@ -22,6 +22,8 @@ rbac:
 manager:
   # Labelled pods cannot be created while no manager is ready, so run two.
   replicas: 2
+  # Such as --log-level=debug or --usage-interval=30s.
+  extraArgs: []
   resources:
     requests: {cpu: 50m, memory: 128Mi}
     limits: {memory: 1Gi}
@@ -44,7 +46,7 @@ redis:
     tag: "8.8.0"
     pullPolicy: IfNotPresent
   # A Secret in the release's namespace with the key `password`, and for an external Redis optionally
-  # `username`, `sentinelPassword` and `ca.crt`. Without it, the chart's Redis gets a generated password.
+  # `username`, `sentinelUsername`, `sentinelPassword` and `ca.crt`. Without it, the chart's Redis gets a generated password.
   existingSecret: ""
   # When it is full Redis refuses writes; it never evicts spend. Keep it well under the memory limit.
   maxMemory: 640mb
@@ -78,9 +80,27 @@ redis:
     db: 0
     username: ""
     tls: false
+    # The name to expect in Redis's certificate. Defaults to the host.
+    tlsServerName: ""
 
 networkPolicy:
   # Admits to Redis only the manager and pods in a pool, and to the manager only its webhook and metrics ports.
   enabled: false
   # NetworkPolicy peers that may scrape the manager; empty admits all. The endpoint also wants a token.
   metricsFrom: []
+
+# Each `labels` goes on the objects, for a Prometheus or Grafana that selects by label.
+monitoring:
+  # A ServiceMonitor for the manager and a PodMonitor for the limiters. They need the Prometheus operator.
+  monitors:
+    enabled: false
+    interval: 30s
+    labels: {}
+  # A PrometheusRule.
+  alerts:
+    enabled: false
+    labels: {}
+  # A ConfigMap for Grafana's dashboard sidecar.
+  dashboard:
+    enabled: false
+    labels: {grafana_dashboard: "1"}

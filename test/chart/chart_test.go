@@ -165,8 +165,8 @@ func TestRedisFlags(t *testing.T) {
 		"own password": {"redis.existingSecret=mine", own + " --redis-secret=mine", "Service StatefulSet"},
 		"single":       {"redis.external.addresses={r:1},redis.external.db=3", "--redis-address=r:1 --redis-mode=single --redis-db=3", ""},
 		"sentinel": {
-			"redis.external.addresses={a:1,b:2},redis.external.mode=sentinel,redis.external.masterName=m,redis.external.username=u,redis.external.tls=true,redis.existingSecret=mine",
-			"--redis-address=a:1,b:2 --redis-mode=sentinel --redis-db=0 --redis-master-name=m --redis-username=u --redis-tls --redis-secret=mine", "",
+			"redis.external.addresses={a:1,b:2},redis.external.mode=sentinel,redis.external.masterName=m,redis.external.username=u,redis.external.tls=true,redis.external.tlsServerName=n,redis.existingSecret=mine",
+			"--redis-address=a:1,b:2 --redis-mode=sentinel --redis-db=0 --redis-master-name=m --redis-username=u --redis-tls --redis-tls-server-name=n --redis-secret=mine", "",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -180,6 +180,14 @@ func TestRedisFlags(t *testing.T) {
 				t.Errorf("Redis objects = %q, want %q", got, c.objects)
 			}
 		})
+	}
+}
+
+func TestPullSecretsAndExtraArgsReachTheManager(t *testing.T) {
+	pod := managerPod(t, render(t, "imagePullSecrets[0].name=a,imagePullSecrets[1].name=b,manager.extraArgs={--log-level=debug}")).Spec
+	args := pod.Containers[0].Args
+	if len(pod.ImagePullSecrets) != 2 || !slices.Contains(args, "--limiter-image-pull-secrets=a,b") || args[len(args)-1] != "--log-level=debug" {
+		t.Errorf("pull secrets %v, args %v", pod.ImagePullSecrets, args)
 	}
 }
 

@@ -83,6 +83,11 @@ securityContext:
 {{- end }}
 {{- if $external.tls }}
 - --redis-tls
+{{- with $external.tlsServerName }}
+- {{ print "--redis-tls-server-name=" . | quote }}
+{{- end }}
+{{- else if $external.tlsServerName }}
+{{- fail "redis.external.tlsServerName needs redis.external.tls" }}
 {{- end }}
 {{- else -}}
 {{- if or (ne $external.mode "single") $external.masterName $external.db $external.username $external.tls }}

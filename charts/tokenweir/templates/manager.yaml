@@ -29,6 +29,11 @@ spec:
         - --leader-elect
         - --limiter-image=$(LIMITER_IMAGE)
         - --limiter-image-pull-policy={{ .Values.image.pullPolicy }}
+        {{- $pullSecrets := list }}
+        {{- range .Values.imagePullSecrets }}{{ $pullSecrets = append $pullSecrets .name }}{{ end }}
+        {{- with $pullSecrets }}
+        - {{ print "--limiter-image-pull-secrets=" (join "," .) | quote }}
+        {{- end }}
         - --webhook-service=tokenweir-webhook
         - --webhook-secret=tokenweir-webhook
         - --webhook-configuration=tokenweir
@@ -36,6 +41,9 @@ spec:
         - --metrics-bind-address=:8443
         - --health-probe-bind-address=:8081
         {{- include "tokenweir.redisFlags" . | nindent 8 }}
+        {{- range .Values.manager.extraArgs }}
+        - {{ quote . }}
+        {{- end }}
         env:
         {{- /* A variable, because kustomize can set an image there but not inside a flag. */}}
         - name: LIMITER_IMAGE
