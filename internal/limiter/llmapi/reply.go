@@ -4,8 +4,9 @@ package llmapi
 // for. It keeps a few kilobytes at most, however long the body or its lines. It is not safe for
 // concurrent use.
 type Reply struct {
-	request *Request
-	scanner scanner
+	// eachChunk is true if chunks carry a running count for their own choice.
+	eachChunk bool
+	scanner   scanner
 	// kept is the end of the input so far, which the scanner or the filter still needs.
 	kept   []byte
 	stream stream
@@ -17,9 +18,10 @@ type Reply struct {
 }
 
 // NewReply returns a reader for the reply to this request, which must have been encoded.
-// eventStream says whether the reply's Content-Type is text/event-stream.
+// eventStream says whether the reply's Content-Type is text/event-stream. The reader keeps no
+// reference to the request or its body.
 func (r *Request) NewReply(eventStream bool) *Reply {
-	reply := &Reply{request: r}
+	reply := &Reply{eachChunk: r.countsEachChunk(), tally: tally{prompts: r.Prompts, choices: r.replyChoices}}
 	reply.scanner.tokensPerMediaItem, reply.scanner.inEvent = r.tokensPerMediaItem, eventStream
 	reply.scanner.reset(0)
 	if eventStream && r.addsUsage() && (r.form == nil || r.vllm) {
@@ -87,13 +89,13 @@ func (r *Reply) record(event *document) {
 		r.started = true
 		r.events++
 	}
-	if !event.hasUsage {
+	if event.usage == (Usage{}) {
 		return
 	}
 	switch {
-	case event.choices == 1 && r.request.countsEachChunk():
+	case event.choices == 1 && r.eachChunk:
 		if !r.final {
-			r.tally.add(&r.usage, r.request, event.index, event.usage)
+			r.tally.add(&r.usage, event.index, event.usage)
 			r.counted = true
 		}
 	case event.choices > 0:
@@ -121,7 +123,7 @@ func (r *Reply) Counted() bool { return r.counted }
 
 // InputKnown reports whether Usage has the input of every prompt.
 func (r *Reply) InputKnown() bool {
-	return r.final || r.usage.Input > 0 && (r.tally.output == nil || r.tally.prompts == r.request.Prompts)
+	return r.final || r.usage.Input > 0 && (r.tally.output == nil || r.tally.promptsSeen == r.tally.prompts)
 }
 
 // Started reports whether the engine has produced its first token.

@@ -77,27 +77,27 @@ func readCount(raw []byte) (int64, bool) {
 // count of that choice's prompt, which is to be charged once.
 type tally struct {
 	// output is indexed by choice, and input by prompt.
-	output, input []int32
-	prompts       int64
-	space         [2]int32
+	output, input                 []int32
+	prompts, choices, promptsSeen int64
+	space                         [2]int32
 }
 
 // add folds one chunk's count into the request's.
-func (t *tally) add(sum *Usage, request *Request, choice int64, u Usage) {
-	sequences := request.Prompts * request.replyChoices
+func (t *tally) add(sum *Usage, choice int64, u Usage) {
+	sequences := t.prompts * t.choices
 	if choice >= sequences {
 		return
 	}
 	if t.output == nil {
 		all := t.space[:]
 		if sequences > 1 {
-			all = make([]int32, sequences+request.Prompts)
+			all = make([]int32, sequences+t.prompts)
 		}
 		t.output, t.input = all[:sequences], all[sequences:]
 	}
-	input := &t.input[choice/request.replyChoices]
+	input := &t.input[choice/t.choices]
 	if *input == 0 && u.Input > 0 {
-		t.prompts++
+		t.promptsSeen++
 	}
 	sum.Input += raise(input, u.Input)
 	sum.Output += raise(&t.output[choice], u.Output)
