@@ -24,7 +24,11 @@ type backend struct {
 	keeper *quota.Keeper
 	// conn and resilient are nil without Redis.
 	conn      *redisconn.Conn
-	resilient interface{Configure(bool,int);Health() health;Close()}
+	resilient interface {
+		Configure(bool, int)
+		Health() health
+		Close()
+	}
 }
 
 func openBackend(memory *Memory, config *redisconn.Config) (*backend, error) {
@@ -67,4 +71,9 @@ func (b *backend) close(ctx context.Context) error {
 	}
 	return err
 }
-type health struct{Degraded bool;Unreplayed int;Dropped int64}
+
+type health struct {
+	Degraded   bool
+	Unreplayed int
+	Dropped    int64
+}

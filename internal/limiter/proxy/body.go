@@ -94,7 +94,7 @@ func (x *exchange) growBody(room int64) *problem {
 func outOfMemory() *problem {
 	return podIsFull(&queue.Refusal{
 		Reason:     "this tenant's open requests fill its share of the limiter's memory",
-		RetryAfter: time.Second + rand.N(time.Second), //nolint:gosec // jitter
+		RetryAfter: time.Second + rand.N(time.Second),
 	})
 }
 
@@ -126,7 +126,7 @@ func bufferSize(size int) int {
 func getBuffer(size int) []byte {
 	if class := bufferClass(size); class <= largestClass {
 		if first, ok := buffers[class].Get().(*byte); ok {
-			return unsafe.Slice(first, 1<<class) //nolint:gosec // the class fixes the length
+			return unsafe.Slice(first, 1<<class)
 		}
 	}
 	return make([]byte, bufferSize(size))
