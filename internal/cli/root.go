@@ -23,6 +23,8 @@ func NewRootCommand(program string) *cobra.Command {
 		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl tokenweir"}
 	}
 	root.AddCommand(
+		newDemoCommand(),
+		newServeCommand(),
 		newCheckCommand(),
 		newKeyCommand(),
 		newTopCommand(),
