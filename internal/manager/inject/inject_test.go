@@ -284,3 +284,18 @@ func TestVariablesThatDoubleStayBounded(t *testing.T) {
 		t.Errorf("got %v", args)
 	}
 }
+
+func TestNestingIsBounded(t *testing.T) {
+	for depth, accepted := range map[int]bool{50: true, 10_000: false} {
+		script := strings.Repeat("( ", depth) + "vllm serve m" + strings.Repeat(" )", depth)
+		if _, refusal := Pod(podOf(corev1.Container{Command: []string{"sh", "-c", script}}), testOptions); (refusal == nil) != accepted {
+			t.Errorf("at depth %d: %v", depth, refusal)
+		}
+	}
+	for _, opening := range []string{"(", "$(", "${a:-", `"$(`, "$((", "a|", "eval "} {
+		script := strings.Repeat(opening, (maxScriptBytes-8)/len(opening)) + "a"
+		if _, refusal := Pod(podOf(corev1.Container{Command: []string{"sh", "-c", script}}), testOptions); refusal == nil {
+			t.Errorf("%s: not refused", opening)
+		}
+	}
+}

@@ -15,9 +15,6 @@ import (
 	"github.com/tokenweir/tokenweir/api/v1alpha1"
 )
 
-// LogRequestsAnnotation makes the limiter log every request, not only refusals.
-const LogRequestsAnnotation = "tokenweir.io/log-requests"
-
 const maxGPUs = 4096
 
 // settings are a pod's annotations; zero means not given.
@@ -64,7 +61,7 @@ func (s *settings) read(pod *corev1.Pod, name, value string) (err error) {
 		s.cpu, err = parseQuantity(value, "10m", "64")
 	case v1alpha1.LimiterMemoryAnnotation:
 		s.memory, err = parseQuantity(value, "64Mi", "64Gi")
-	case LogRequestsAnnotation:
+	case v1alpha1.LogRequestsAnnotation:
 		if s.logRequests, err = strconv.ParseBool(value); err != nil {
 			return errors.New(`"true" or "false"`)
 		}

@@ -1,7 +1,10 @@
 package inject
 
 import (
+	"errors"
+	"io"
 	"path"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -9,8 +12,10 @@ import (
 )
 
 const (
-	// maxScriptBytes bounds the text parsed for one container, and with it the parser's depth.
+	// maxScriptBytes bounds the text parsed for one container.
 	maxScriptBytes = 64 << 10
+	// maxStackFrames allows a few hundred levels of nesting.
+	maxStackFrames = 2000
 	keyVariable    = "VLLM_API_KEY"
 )
 
@@ -39,12 +44,23 @@ func newShell(env *environment) *shell {
 	return &shell{env: env, assigned: map[string]string{}}
 }
 
-// read finds no launch in a script that is too long or does not parse.
+// shallowReader stops feeding a parser that has recursed too far. The parser has no limit of its own,
+// and a script of nothing but opening brackets would take it hundreds of megabytes of stack.
+type shallowReader struct{ io.Reader }
+
+func (r shallowReader) Read(into []byte) (int, error) {
+	if runtime.Callers(maxStackFrames, make([]uintptr, 1)) > 0 {
+		return 0, errors.New("nested too deeply")
+	}
+	return r.Reader.Read(into)
+}
+
+// read finds no launch in a script that is too long, too deep or does not parse.
 func (s *shell) read(script string) {
 	if s.parsed += len(script); s.parsed > maxScriptBytes {
 		return
 	}
-	file, err := syntax.NewParser().Parse(strings.NewReader(script), "")
+	file, err := syntax.NewParser().Parse(shallowReader{strings.NewReader(script)}, "")
 	if err != nil {
 		return
 	}
