@@ -71,7 +71,7 @@ func TestScalingIsImmediateAndLatencyIsSmoothed(t *testing.T) {
 }
 
 func TestWindowReachesBackOnlyWhenSamplesAreFew(t *testing.T) {
-	for gap, want := range map[time.Duration][2]int64{time.Second: {50, 70}, 5 * time.Second: {40, 42}, time.Minute: {5, 6}} {
+	for gap, want := range map[time.Duration][2]int64{time.Second / 10: {250, 400}, 2 * time.Second: {60, 65}, time.Minute: {5, 6}} {
 		window, now := capacity.NewWindow(), start
 		for range 1000 {
 			now = now.Add(gap)

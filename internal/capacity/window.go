@@ -14,10 +14,10 @@ import (
 
 const (
 	sliceLength = 10 * time.Second
-	// A window spans a minute. On a pod with few requests it reaches further back, until it has enough of them.
-	windowSpan    = time.Minute
+	// A window spans half a minute. On a pod with few requests it reaches further back, until it has enough of them.
+	windowSpan    = 30 * time.Second
 	longestSpan   = 5 * time.Minute
-	enoughSamples = 2 * MinSamples
+	enoughSamples = 3 * MinSamples
 
 	sketchAccuracy = 0.01
 	// sketchBins covers a microsecond to a day at that accuracy, and bounds what a damaged report can allocate.

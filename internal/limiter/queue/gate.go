@@ -48,7 +48,16 @@ func (g *gate) timeUntilOpen() time.Duration {
 // stuck tells whether the estimate has gone as far as it may without the oldest request's first token.
 func (g *gate) stuck() bool {
 	oldest := g.unread.head
-	return oldest != nil && oldest.showsPrefill() && g.read >= oldest.prompt()
+	return oldest != nil && oldest.showsPrefill() && g.read >= g.readLimit(oldest)
+}
+
+// readLimit is how far the engine can have read while we have not heard of the oldest prompt. Embeddings and the like
+// are answered a whole step at a time, and the next step must find a full batch waiting.
+func (g *gate) readLimit(oldest *Ticket) float64 {
+	if oldest.request.Generates {
+		return oldest.prompt()
+	}
+	return oldest.prompt() + max(g.batch, 0)
 }
 
 func (g *gate) admit(t *Ticket, express bool) {
@@ -74,7 +83,7 @@ func (g *gate) advance(now time.Duration, seconds float64) {
 	}
 	for oldest := g.unread.head; oldest != nil && g.read >= oldest.prompt(); oldest = g.unread.head {
 		if oldest.showsPrefill() {
-			g.read = oldest.prompt()
+			g.read = min(g.read, g.readLimit(oldest))
 			break
 		}
 		g.drop(oldest)
@@ -92,6 +101,8 @@ func (g *gate) confirm(t *Ticket, now time.Duration) {
 	}
 	if t.showsPrefill() {
 		g.speed.read(t, now, g.batch)
+	} else {
+		g.speed.finished(t, now)
 	}
 	g.advance(now, 0)
 }

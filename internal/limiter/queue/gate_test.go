@@ -61,12 +61,24 @@ func TestLightTenantsPassTheGateOneAtATime(t *testing.T) {
 func TestPlainCallsArePacedAtTheMeasuredSpeed(t *testing.T) {
 	scenario(t, queue.Config{}, func(t *testing.T, q *queue.Queue) {
 		measure(t, q)
-		enterMany(t, q, 100, plain("a", 5000))
-		time.Sleep(5 * time.Second)
-		wantLoad(t, q, 11, 89)
+		enterMany(t, q, 200, plain("a", 50_000))
+		time.Sleep(50 * time.Second)
+		wantLoad(t, q, 11, 189)
 		// With nothing to confirm the speed, the gate lets go.
-		time.Sleep(20 * time.Second)
-		wantLoad(t, q, 100, 0)
+		time.Sleep(5 * time.Minute)
+		wantLoad(t, q, 200, 0)
+	})
+}
+
+func TestPlainCallsThatOutrunTheEstimateRaiseIt(t *testing.T) {
+	scenario(t, queue.Config{}, func(t *testing.T, q *queue.Queue) {
+		measure(t, q)
+		cached := enter(t, q, plain("a", 100_000)).mustRun(t)
+		time.Sleep(500 * time.Millisecond)
+		cached.Done(100_000, 10, true)
+		enterMany(t, q, 10, plain("a", 100_000))
+		time.Sleep(5 * time.Second)
+		wantLoad(t, q, 6, 4)
 	})
 }
 

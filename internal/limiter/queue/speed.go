@@ -1,14 +1,19 @@
 package queue
 
-import "time"
+import (
+	"math"
+	"time"
+)
 
 const (
 	// sampleMemory is the weight that earlier samples keep when a new one arrives.
 	sampleMemory = 0.9
-	// An estimate that nothing confirms doubles every staleAfter, so that it cannot hold back a faster engine for long.
-	staleAfter = 10 * time.Second
-	// forgetAfter is when it is dropped altogether.
-	forgetAfter = 2 * time.Minute
+	// An estimate that nothing has confirmed for staleAfter doubles in each doubleEvery, so that it cannot hold back
+	// a faster engine for long, and is dropped at forgetAfter. Any sooner, and a pause between streams would let a
+	// flood of plain calls into the engine.
+	staleAfter  = time.Minute
+	doubleEvery = time.Minute
+	forgetAfter = 5 * time.Minute
 )
 
 // speedometer measures how many prompt tokens a second the engine reads while it has any to read.
@@ -20,8 +25,8 @@ type speedometer struct {
 	count, unconfirmed int64
 	lastRead           time.Duration
 
-	run, average      span // the run of work being measured, and the weighted sum of earlier ones
-	sampled, loosened time.Duration
+	run, average span // the run of work being measured, and the weighted sum of earlier ones
+	sampled      time.Duration
 }
 
 type mark struct {
@@ -69,19 +74,33 @@ func (s *speedometer) read(t *Ticket, now time.Duration, batch float64) {
 	if s.run.tokens < batch/2 {
 		return
 	}
-	s.average.add(s.run)
-	s.run, s.sampled, s.loosened = span{}, now, now
-	s.tokensPerSecond = s.average.tokens / max(s.average.seconds, 1e-6)
+	s.sample(s.run, now)
+	s.run = span{}
+}
+
+// finished takes a plain call that ended before the estimate had the engine reach the end of its prompt.
+func (s *speedometer) finished(t *Ticket, now time.Duration) {
+	if whole := (span{t.prompt(), (now - t.dispatched).Seconds()}); whole.tokens > s.tokensPerSecond*whole.seconds {
+		s.sample(whole, now)
+	}
+}
+
+func (s *speedometer) sample(work span, now time.Duration) {
+	s.average.add(work)
+	s.sampled = now
+	s.age(now)
 }
 
 // discard drops the dispatches so far from the measurement, since one of them was not read.
 func (s *speedometer) discard() { s.unconfirmed, s.run = s.count, span{} }
 
+// age brings tokensPerSecond up to date.
 func (s *speedometer) age(now time.Duration) {
 	if now-s.sampled >= forgetAfter {
-		s.tokensPerSecond, s.average = 0, span{}
-	} else if now-s.loosened >= staleAfter {
-		s.tokensPerSecond *= 2
-		s.loosened = now
+		s.average = span{}
+	}
+	s.tokensPerSecond = s.average.tokens / max(s.average.seconds, 1e-6)
+	if stale := now - s.sampled - staleAfter; stale > 0 && s.tokensPerSecond > 0 {
+		s.tokensPerSecond *= math.Exp2(float64(stale) / float64(doubleEvery))
 	}
 }
