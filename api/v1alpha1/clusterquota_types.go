@@ -18,6 +18,7 @@ type ClusterQuota struct {
 
 	// spec is the cluster's limits. It may be empty, for an object that only carries the brake.
 	// +optional
+	// +kubebuilder:default={}
 	Spec ClusterQuotaSpec `json:"spec,omitzero"`
 
 	// status is what the manager last saw.

@@ -1,9 +1,9 @@
 // Package v1alpha1 is the tokenweir.io/v1alpha1 API: ModelPool, TenantQuota,
 // QuotaTier and ClusterQuota.
 //
-// Specs have no schema defaults. A default written by the API server would show
-// as drift in GitOps tools and would hide a tier's value, so the compiler
-// applies them all.
+// No field of a spec has a schema default: it would show as drift in GitOps tools and
+// hide a tier's value, so the compiler applies them all. An optional spec itself defaults
+// to {}, or a server-side apply that removes its last field would be rejected as null.
 //
 // +kubebuilder:object:generate=true
 // +groupName=tokenweir.io

@@ -27,6 +27,7 @@ type ModelPool struct {
 
 	// spec configures the pool. Every field is optional.
 	// +optional
+	// +kubebuilder:default={}
 	Spec ModelPoolSpec `json:"spec,omitzero"`
 
 	// status is what the manager last saw.

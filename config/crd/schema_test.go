@@ -171,6 +171,14 @@ func TestSchema(t *testing.T) {
 		check(t, object(t, pool, strings.Repeat("a", 63), "{}"), "")
 		check(t, object(t, pool, strings.Repeat("a", 64), "{}"), "at most 63 characters")
 	})
+	t.Run("a server-side apply can empty a spec", func(t *testing.T) {
+		for _, kind := range []string{pool, cluster} {
+			for _, spec := range []string{"{suspend: true}", "{}"} {
+				c.MustApply(t, "default", fmt.Sprintf("{kind: %s, metadata: {name: cluster}, spec: %s}", kind, spec))
+			}
+			kubetest.Must(t, c.Delete(t.Context(), object(t, kind, "cluster", "{}")))
+		}
+	})
 	t.Run("samples", func(t *testing.T) {
 		files, _ := fs.Glob(samples.Files, "*.yaml")
 		if len(files) == 0 {
