@@ -111,6 +111,13 @@ func (g *Grant) take(groups [][]*meter.Account, maxWait time.Duration, now time.
 			g.undo(before)
 			refusal := storeRefusal
 			refusal.RetryAt = now.Add(busyRetry)
+			if len(verdict.Readings) > 0 {
+				// The pod's share of a budget is short, and a smaller hold may fit it.
+				refusal.sized = true
+				eachReading(accounts, verdict.Readings, func(_ *meter.Account, m *meter.Meter, reading *meter.Reading) {
+					g.room.tighten(m, m.Limit-reading.Remaining)
+				})
+			}
 			return &refusal
 		}
 		eachReading(accounts, verdict.Readings, func(_ *meter.Account, m *meter.Meter, reading *meter.Reading) {
