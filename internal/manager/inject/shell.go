@@ -81,6 +81,10 @@ func (s *shell) read(script string) {
 			s.call(node)
 			return false
 		}
+		// A long pipeline parses in a loop, but makes a tree as deep.
+		if len(open) > maxStackFrames {
+			return false
+		}
 		s.count(node, +1)
 		open = append(open, node)
 		return true

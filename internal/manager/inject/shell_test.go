@@ -36,6 +36,7 @@ var scripts = map[string]string{
 	"branches":           `if [ -n "$UNSET" ]; then vllm serve a --port 9000; else vllm serve b --port 9000; fi`,
 	"loop and subshell":  "for i in 1; do (vllm serve m --port 9000); done",
 	"eval":               `eval "exec vllm serve m --served-model-name \"a b\" $EXTRA $@"`,
+	"long eval":          "if true; then LOG=--quiet; fi\neval \"exec vllm serve m \\\n  --name \"a\" \\\n  --port 9000 \\\n  ${LOG} \\\n  $@\"\n",
 	"nested shell":       `exec env A=1 sh -c 'vllm serve m --port 9000'`,
 	"parameters":         `vllm serve m --port 9000 "$@"`,
 	"after another verb": "vllm --version; vllm serve --help >/dev/null; nice vllm serve m --port 9000",
