@@ -11,6 +11,7 @@ import (
 	"github.com/go-logr/logr"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
@@ -97,8 +98,9 @@ func (c *Client) Read(ctx context.Context, namespace string, names ...string) (O
 
 func (c *Client) readTenants(ctx context.Context, namespace string, names []string) ([]v1alpha1.TenantQuota, error) {
 	if len(names) == 0 {
+		// Version 0 is served from the API server's cache, which spares it decoding every tenant from etcd.
 		var all v1alpha1.TenantQuotaList
-		err := c.tenants.List(ctx, &all, client.InNamespace(namespace))
+		err := c.tenants.List(ctx, &all, &client.ListOptions{Namespace: namespace, Raw: &metav1.ListOptions{ResourceVersion: "0"}})
 		return all.Items, err
 	}
 	var tenants []v1alpha1.TenantQuota
