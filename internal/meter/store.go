@@ -5,13 +5,15 @@ package meter
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/tokenweir/tokenweir/internal/ledger"
 )
 
 const (
-	// Lease is how long a hold lives without a renewal. Holders renew about once a second.
+	// Lease is how long a hold lives without a renewal, rounded up to the next second.
+	// Holders renew about once a second.
 	Lease = 10 * time.Second
 	// Max bounds every limit and amount, so that sums stay exact in Lua's numbers.
 	Max int64 = 1 << 50
@@ -81,6 +83,10 @@ type Account struct {
 	// in the group, further names share one overflow account with the same meters.
 	Group     string
 	GroupSize int
+
+	isOverflow bool
+	sharedBy   int // pods that divide the refill rates among them, in an outage
+	derived    atomic.Pointer[derived]
 }
 
 // Hold is one request's claim on accounts that share a tag. The caller fills it in, and passes the same pointer to
@@ -98,6 +104,10 @@ type Hold struct {
 	Force bool
 	// Row is the ledger row that usage is added to, unless its Tenant is empty. Tenant equals the accounts' tag.
 	Row ledger.Key
+
+	// What the stores remember from Take until Settle.
+	local  *memoryHold
+	remote *claim
 }
 
 // Usage is a hold's use so far, in total.
@@ -130,7 +140,12 @@ type Verdict struct {
 	// Wait is how long an admitted request must wait out the debt it made.
 	Wait time.Duration
 	// Readings has an entry for each meter of each account, in order, as they stand after the call.
+	// They may include holds that were taken at the same moment.
 	Readings []Reading
+	// Degraded says that Redis is out of reach, and that Readings describe this pod's share of each limit.
+	// When it is a budget's share that is short, Take returns this verdict together with ErrUnavailable:
+	// the budget is not known to be spent, and a smaller hold may fit.
+	Degraded bool
 }
 
 // Snapshot is the state of an account.
@@ -155,7 +170,8 @@ type Store interface {
 	Take(h *Hold) (Verdict, error)
 	// Renew extends the lease and records progress, without waiting. The caller may have lowered Rate and
 	// Budget since the last call; the difference is released. A hold whose lease runs out frees its slots
-	// and is settled at its last progress.
+	// and what it held of budgets, and stays charged its last progress; buckets get nothing back but their
+	// refill. Renewing it after all makes it hold again.
 	Renew(h *Hold, progress Usage)
 	// Settle ends the hold and corrects the charge to used, up or down, exactly once, without waiting.
 	// That holds after its lease ran out too. A zero Usage undoes the hold.

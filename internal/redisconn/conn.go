@@ -21,13 +21,13 @@ const (
 	dialTimeout = time.Second
 	// topologyInterval is how old the map of a cluster's slots may grow while it is in use.
 	topologyInterval = 10 * time.Second
-	poolSize         = 8
+	poolSize         = 16
 )
 
 // Conn is a pool of connections whose configuration can change while it is in use.
 type Conn struct {
 	mu      sync.Mutex // orders Update and Close
-	closed  bool
+	closed  atomic.Bool
 	current atomic.Pointer[session]
 }
 
@@ -60,7 +60,7 @@ func (c *Conn) Update(config Config) error {
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.closed {
+	if c.closed.Load() {
 		return redis.ErrClosed
 	}
 	old := c.current.Load()
@@ -84,12 +84,15 @@ func (c *Conn) Update(config Config) error {
 func (c *Conn) Close() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.closed {
+	if c.closed.Load() {
 		return nil
 	}
-	c.closed = true
+	c.closed.Store(true)
 	return c.Client().Close()
 }
+
+// Closed reports whether Close was called.
+func (c *Conn) Closed() bool { return c.closed.Load() }
 
 func sameServers(a, b Config) bool {
 	a.Username, a.Password = b.Username, b.Password

@@ -1,0 +1,3 @@
+package meter
+
+type claim struct{}
