@@ -3,9 +3,11 @@ package limiter
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/tokenweir/tokenweir/internal/fleet"
+	"github.com/tokenweir/tokenweir/internal/ledger"
 	"github.com/tokenweir/tokenweir/internal/limiter/quota"
 	"github.com/tokenweir/tokenweir/internal/meter"
 	"github.com/tokenweir/tokenweir/internal/redisconn"
@@ -24,11 +26,7 @@ type backend struct {
 	keeper *quota.Keeper
 	// conn and resilient are nil without Redis.
 	conn      *redisconn.Conn
-	resilient interface {
-		Configure(bool, int)
-		Health() health
-		Close()
-	}
+	resilient *meter.Resilient
 }
 
 func openBackend(memory *Memory, config *redisconn.Config) (*backend, error) {
@@ -38,7 +36,14 @@ func openBackend(memory *Memory, config *redisconn.Config) (*backend, error) {
 	if config == nil {
 		return nil, errors.New("the policy names no Redis")
 	}
-	return nil, errors.New("this build has no Redis store")
+	conn, err := redisconn.Open(*config)
+	if err != nil {
+		return nil, fmt.Errorf("the policy's Redis settings: %w", err)
+	}
+	store := meter.NewResilient(meter.NewRedis(conn))
+	return &backend{
+		store: store, board: fleet.NewRedis(conn), keeper: quota.NewKeeper(store, ledger.NewRedis(conn)), conn: conn, resilient: store,
+	}, nil
 }
 
 func (b *backend) update(config *redisconn.Config) error {
@@ -54,9 +59,9 @@ func (b *backend) configure(refuse bool, pods int) {
 	}
 }
 
-func (b *backend) health() health {
+func (b *backend) health() meter.Health {
 	if b == nil || b.resilient == nil {
-		return health{}
+		return meter.Health{}
 	}
 	return b.resilient.Health()
 }
@@ -66,14 +71,7 @@ func (b *backend) close(ctx context.Context) error {
 	b.keeper.Tick(time.Now())
 	err := b.store.Flush(ctx)
 	if b.conn != nil {
-		b.resilient.Close()
 		_ = b.conn.Close()
 	}
 	return err
-}
-
-type health struct {
-	Degraded   bool
-	Unreplayed int
-	Dropped    int64
 }

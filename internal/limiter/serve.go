@@ -116,9 +116,9 @@ func (l *Limiter) tick(ctx context.Context) {
 		l.engine.Prune(now)
 		if backend := l.currentBackend(); backend != nil {
 			backend.keeper.Tick(now)
-			if backend.health().Degraded != degraded {
-				degraded = !degraded
-				l.log.Warn("the quota store's health changed", "degraded", degraded)
+			if health := backend.health(); health.Degraded != degraded {
+				degraded = health.Degraded
+				l.log.Warn("the quota store's health changed", "degraded", degraded, "cause", health.Cause)
 			}
 		}
 	}
