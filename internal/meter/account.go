@@ -17,8 +17,9 @@ type derived struct {
 	// meters is the set of the meters' ids, as bits.
 	meters uint32
 	// sorted has the meters in the order of their ids, which is how the script takes them.
-	sorted    []Meter
-	hasSlots  bool
+	sorted []Meter
+	// limits is the end of the account's description in a parcel.
+	limits    words
 	calendars atomic.Pointer[calendar]
 }
 
@@ -37,12 +38,24 @@ func (a *Account) derive() *derived {
 	if !slices.IsSortedFunc(a.Meters, byID) {
 		d.sorted = slices.SortedFunc(slices.Values(a.Meters), byID)
 	}
-	for _, m := range a.Meters {
+	d.limits = make(words, 0, 2*wordSize*len(d.sorted))
+	for _, m := range d.sorted {
 		d.meters |= 1 << m.id()
-		d.hasSlots = d.hasSlots || m.Shape == Slots
+		d.limits = d.limits.floats(m.ceiling())
+	}
+	for _, m := range d.sorted {
+		if m.Shape == Bucket {
+			d.limits = d.limits.floats(a.refill(m))
+		}
 	}
 	a.derived.Store(d)
 	return d
+}
+
+// sameAs reports whether the script would treat two accounts with one key alike.
+func (a *Account) sameAs(b *Account) bool {
+	return a == b || a.Zone == b.Zone && a.IdleTimeout == b.IdleTimeout && a.Group == b.Group &&
+		a.GroupSize == b.GroupSize && slices.Equal(a.Meters, b.Meters)
 }
 
 // overflow is the account that stands in for this one while its group is full.

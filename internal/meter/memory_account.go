@@ -101,8 +101,8 @@ func (s *memoryAccount) advance(a *Account, now int64) {
 
 // keep sets how long the account lives after a change. Its buckets are full again at refilledAt.
 func (s *memoryAccount) keep(a *Account, refilledAt, now int64) {
-	if a.IdleTimeout > 0 {
-		s.expires = now + max(1, a.IdleTimeout.Milliseconds())
+	if idle := a.IdleTimeout.Milliseconds(); idle > 0 {
+		s.expires = now + idle
 		if s.holdsAnything(now) {
 			s.expires += leaseSpan
 		}
@@ -110,7 +110,12 @@ func (s *memoryAccount) keep(a *Account, refilledAt, now int64) {
 	}
 	needed := max(refilledAt, now+leaseSpan)
 	for _, m := range a.Meters {
-		needed = max(needed, s.end(m.Shape))
+		if m.Shape >= Day {
+			needed = max(needed, s.dayEnd)
+		}
+		if m.Shape >= Month {
+			needed = max(needed, s.monthEnd)
+		}
 		if m.Shape == Lifetime {
 			needed = max(needed, now+longest)
 		}
