@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -110,6 +111,9 @@ func (c *Client) AnswersOn(ctx context.Context, ip string) bool {
 	return err == nil
 }
 
+// ErrNoTokenize means that the engine has no /tokenize.
+var ErrNoTokenize = errors.New("the engine has no /tokenize")
+
 var jsonHeader = http.Header{"Content-Type": {"application/json"}}
 
 // Tokenize posts a body to /tokenize and returns its count.
@@ -125,6 +129,9 @@ func (c *Client) Tokenize(ctx context.Context, body [][]byte) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
+	if response.StatusCode == http.StatusNotFound && !strings.Contains(readStart(&call), `"error"`) {
+		return 0, ErrNoTokenize
+	}
 	if response.StatusCode != http.StatusOK {
 		return 0, fmt.Errorf("/tokenize answered %d", response.StatusCode)
 	}
@@ -132,6 +139,12 @@ func (c *Client) Tokenize(ctx context.Context, body [][]byte) (int64, error) {
 	// The token ids that follow are of no use, but reading them keeps the connection.
 	_, _ = io.Copy(io.Discard, &call)
 	return count, err
+}
+
+// readStart tells a missing route from a missing model, which vLLM reports as an "error".
+func readStart(r io.Reader) string {
+	start, _ := io.ReadAll(io.LimitReader(r, 64))
+	return string(start)
 }
 
 // readCount reads an object as far as its "count", so that a reply with millions of ids is never held.

@@ -172,7 +172,11 @@ func (x *exchange) hold() bool {
 
 // CountPrompt implements quota.Counter.
 func (x *exchange) CountPrompt(ctx context.Context) (total, longest int64, err error) {
-	return x.request.CountPrompt(func(body [][]byte) (int64, error) { return x.proxy.config.Engine.Tokenize(ctx, body) })
+	total, longest, err = x.request.CountPrompt(func(body [][]byte) (int64, error) { return x.proxy.config.Engine.Tokenize(ctx, body) })
+	if errors.Is(err, engine.ErrNoTokenize) {
+		err = quota.ErrCannotCount
+	}
+	return total, longest, err
 }
 
 // queue waits for a place at the engine.

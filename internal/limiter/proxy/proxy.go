@@ -105,7 +105,7 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 	stop := s.stopped()
 	switch {
-	case open || slices.Contains(s.pool.PassthroughPaths, x.path):
+	case open || (stop == nil && slices.Contains(s.pool.PassthroughPaths, x.path)):
 		if credential != nil && barred(credential) {
 			x.standing = identity.Barred
 		}

@@ -18,6 +18,9 @@ const (
 	hopelessContexts = 8
 )
 
+// ErrCannotCount is a Counter's answer for an engine that counts no prompts at all.
+var ErrCannotCount = errors.New("the engine does not count prompts")
+
 // Counter asks the engine for the tokens in a request's prompts: all together, and the longest.
 type Counter interface {
 	CountPrompt(ctx context.Context) (total, longest int64, err error)
@@ -213,16 +216,26 @@ func (g *Grant) resize(ctx context.Context) {
 }
 
 // retrySmaller reports whether a count, or what a refusal showed of the budgets, changes the size.
-// A prompt that cannot be counted is held at its bound for as long as that fits, and then at its estimate.
+// A prompt that cannot be counted is held at its bound for as long as that fits, and then at its estimate;
+// but where a count merely failed, budgets keep to the bound, since dense text is several times its estimate.
 func (g *Grant) retrySmaller(ctx context.Context, refusal *Refusal) bool {
 	if !refusal.sized {
 		return false
 	}
 	before := g.size
-	if g.count(ctx); refusal.Reason != Busy {
+	g.count(ctx)
+	switch {
+	case refusal.Reason == Busy:
+	case !g.countFailed:
 		g.ask.Prompt = g.Prompt()
+	case refusal.Meter.Shape == meter.Bucket:
+		g.ask.rateDiscount = g.ask.Prompt - g.Prompt()
 	}
 	g.resize(ctx)
+	if g.size == before && g.countFailed && refusal.Meter.Shape.IsBudget() && refusal.Reason > Rate {
+		*refusal = Refusal{Reason: Unavailable, Cause: "engine", RetryAt: time.Now().Add(busyRetry), Message: "The prompt may not fit " +
+			refusal.Cause + ", and the engine's /tokenize failed to count it; check the request, or retry."}
+	}
 	return g.size != before
 }
 
@@ -237,8 +250,6 @@ func (g *Grant) shrink(ctx context.Context) {
 	}
 }
 
-var errNoCount = errors.New("the prompt is not counted")
-
 // count replaces the prompt's bound with the engine's count. It tries once.
 func (g *Grant) count(ctx context.Context) bool {
 	ask := &g.ask
@@ -247,7 +258,7 @@ func (g *Grant) count(ctx context.Context) bool {
 	}
 	g.counted = true
 	var total, longest int64
-	err := errNoCount
+	err := ErrCannotCount
 	hopeless := ask.ContextLength > 0 && ask.Estimate/max(ask.Prompts, 1) > hopelessContexts*ask.ContextLength
 	if g.counter != nil && !hopeless {
 		err = g.terms.rules.keeper.sideCall(ctx, g.terms.Tenant.ID, func() (err error) {
@@ -256,6 +267,7 @@ func (g *Grant) count(ctx context.Context) bool {
 		})
 	}
 	if err != nil {
+		g.countFailed = !errors.Is(err, ErrCannotCount)
 		ask.Longest = int64(float64(ask.Longest) * float64(g.Prompt()) / float64(max(ask.Prompt, 1)))
 		return true
 	}

@@ -25,10 +25,11 @@ type Grant struct {
 	terms   *Terms
 	ask     Ask
 	counter Counter
-	counted bool
-	room    room
-	row     ledger.Key
-	place   place
+	// counted says that a count was tried, and countFailed that an engine which can count did not.
+	counted, countFailed bool
+	room                 room
+	row                  ledger.Key
+	place                place
 
 	mu    sync.Mutex
 	size  size
@@ -88,7 +89,9 @@ func (g *Grant) Renew(use Use) {
 	}
 	rules, s := g.terms.rules, g.size
 	if use.InputCounted {
+		ratePrompt := min(s.prompt-s.rateDiscount, use.Input)
 		s.prompt = min(s.prompt, use.Input)
+		s.rateDiscount = s.prompt - ratePrompt
 	}
 	usage := use.usage(rules.pool)
 	for _, h := range g.holds {

@@ -30,6 +30,9 @@ type Ask struct {
 	MaxOutput int64
 	// ContextLength is the engine's, or 0.
 	ContextLength int64
+
+	// rateDiscount is the part of Prompt that buckets need not hold.
+	rateDiscount int64
 }
 
 // room is the tightest of each limit that a request's size must respect; meter.Max where there is none.
@@ -78,11 +81,13 @@ type size struct {
 	bound int64
 	// wantsCount says that the prompt is large enough for its exact count to matter.
 	wantsCount bool
+	// rateDiscount is the part of prompt that is not held against buckets.
+	rateDiscount int64
 }
 
 // sizeOf decides what to hold. MaxOutput is the administrator's bound, or 0.
 func sizeOf(ask *Ask, r room, pricing policy.Pricing, maxOutput int64) size {
-	s := size{prompt: ask.Prompt}
+	s := size{prompt: ask.Prompt, rateDiscount: ask.rateDiscount}
 	s.wantsCount = ask.Prompt > min(r.tokenBucket, r.inputBucket, r.unspentTokens)/exactShare ||
 		pricing.MostCost(ask.Prompt, 0) > r.unspentUSD/exactShare
 	switch {
@@ -162,6 +167,6 @@ func amounts(prompt, output int64, pricing policy.Pricing) meter.Amounts {
 }
 
 func (s size) fill(h *meter.Hold, pricing policy.Pricing) {
-	h.Rate = amounts(s.prompt, s.rateOutput, pricing)
+	h.Rate = amounts(s.prompt-s.rateDiscount, s.rateOutput, pricing)
 	h.Budget = amounts(s.prompt, s.budgetOutput, pricing)
 }

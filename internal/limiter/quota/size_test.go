@@ -30,17 +30,17 @@ func TestSizeOf(t *testing.T) {
 		want      size
 	}{
 		"embeddings":                    {ask(10, 0, 0), roomOf(nil), 99, size{prompt: 10}},
-		"bound times choices":           {ask(10, 100, 3), roomOf(nil), 0, size{10, 300, 300, 0, false}},
-		"bound above the cap":           {ask(10, 900, 1), roomOf(nil), 500, size{10, 500, 500, 500, false}},
-		"bound above the context":       {ask(10, 1e6, 1), roomOf(nil), 0, size{10, 32768, 32768, 0, false}},
-		"no bound, ample budget":        {ask(10, 0, 1), tokens(200_000), 0, size{10, 4096, 32768, 0, false}},
-		"no bound, small bucket":        {ask(10, 0, 1), bucket(4000), 0, size{10, 1000, 32768, 0, false}},
-		"no bound, prompt fills bucket": {ask(3900, 0, 1), bucket(4000), 0, size{3900, 100, 32768, 0, true}},
-		"no bound, a quarter":           {ask(10, 0, 1), tokens(40_000), 0, size{10, 4096, 10_000, 10_000, false}},
-		"no bound, the usual output":    {ask(10, 0, 1), tokens(8000), 0, size{10, 4096, 4096, 4096, false}},
-		"no bound, nearly spent":        {ask(10, 0, 1), tokens(2000), 0, size{10, 500, 500, 500, false}},
-		"no bound, spent":               {ask(10, 0, 1), tokens(0), 0, size{10, 1, 1, 1, true}},
-		"cap beside a long prompt":      {ask(30_000, 0, 1), roomOf(nil), 8192, size{30_000, 2768, 2768, 2768, true}},
+		"bound times choices":           {ask(10, 100, 3), roomOf(nil), 0, size{10, 300, 300, 0, false, 0}},
+		"bound above the cap":           {ask(10, 900, 1), roomOf(nil), 500, size{10, 500, 500, 500, false, 0}},
+		"bound above the context":       {ask(10, 1e6, 1), roomOf(nil), 0, size{10, 32768, 32768, 0, false, 0}},
+		"no bound, ample budget":        {ask(10, 0, 1), tokens(200_000), 0, size{10, 4096, 32768, 0, false, 0}},
+		"no bound, small bucket":        {ask(10, 0, 1), bucket(4000), 0, size{10, 1000, 32768, 0, false, 0}},
+		"no bound, prompt fills bucket": {ask(3900, 0, 1), bucket(4000), 0, size{3900, 100, 32768, 0, true, 0}},
+		"no bound, a quarter":           {ask(10, 0, 1), tokens(40_000), 0, size{10, 4096, 10_000, 10_000, false, 0}},
+		"no bound, the usual output":    {ask(10, 0, 1), tokens(8000), 0, size{10, 4096, 4096, 4096, false, 0}},
+		"no bound, nearly spent":        {ask(10, 0, 1), tokens(2000), 0, size{10, 500, 500, 500, false, 0}},
+		"no bound, spent":               {ask(10, 0, 1), tokens(0), 0, size{10, 1, 1, 1, true, 0}},
+		"cap beside a long prompt":      {ask(30_000, 0, 1), roomOf(nil), 8192, size{30_000, 2768, 2768, 2768, true, 0}},
 	} {
 		if got := sizeOf(&c.ask, c.room, flat, c.maxOutput); got != c.want {
 			t.Errorf("%s: got %+v, want %+v", name, got, c.want)
