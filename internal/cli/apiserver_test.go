@@ -24,14 +24,15 @@ type apiServer struct {
 func TestWithAnAPIServer(t *testing.T) {
 	cluster := kubetest.Start(t)
 	for name, test := range map[string]func(*testing.T, *apiServer){
-		"check agrees with it":       checkAgreesWithTheServer,
-		"top reads status":           topReadsStatus,
-		"top needs only a namespace": topNeedsOnlyANamespace,
-		"top follows changes":        topFollowsChanges,
-		"names complete":             namesComplete,
-		"brake keeps other brakes":   brakeKeepsOtherBrakes,
-		"brake waits for pods":       brakeWaitsForPods,
-		"brake stops the cluster":    brakeStopsTheCluster,
+		"check agrees with it":               checkAgreesWithTheServer,
+		"top reads status":                   topReadsStatus,
+		"top needs only a namespace":         topNeedsOnlyANamespace,
+		"top follows changes":                topFollowsChanges,
+		"names complete":                     namesComplete,
+		"brake keeps other brakes":           brakeKeepsOtherBrakes,
+		"brake waits for pods":               brakeWaitsForPods,
+		"brake stops the cluster":            brakeStopsTheCluster,
+		"usage finds the Redis of the chart": usageFindsTheChartsRedis,
 	} {
 		t.Run(name, func(t *testing.T) {
 			namespace := cluster.Namespace(t)

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -39,7 +40,13 @@ func topReadsStatus(t *testing.T, s *apiServer) {
 	s.setStatus(t, "TenantQuota", "tight", `limits: [{scope: tenant, name: usdPerDay, limit: 1, used: 0.9}],
   today: {date: '2027-01-15', refusals: 4, refusedBy: {tenant/usdPerDay: 4}}, keys: [{name: web, today: {date: '2027-01-15', requests: 12}}]`)
 
-	plain := mustRun(t, s.args("top")...)
+	var plain string
+	kubetest.Eventually(t, func() error { // the API server's cache may lag
+		if plain = mustRun(t, s.args("top")...); !strings.Contains(plain, "usdPerDay") {
+			return errors.New(plain)
+		}
+		return nil
+	})
 	expectText(t, plain, "chat 2 24/s 2s 5/64 1", "\ntight usdPerDay 10% $0.90/$1 - - 4 Pending\nidle ")
 	if strings.ContainsAny(plain, "\x1b■") {
 		t.Errorf("a pipe got %q", plain)
