@@ -20,8 +20,9 @@ type TenantQuota struct {
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
 	// spec is the tenant's identities and limits.
-	// +required
-	Spec TenantQuotaSpec `json:"spec"`
+	// +optional
+	// +kubebuilder:default={}
+	Spec TenantQuotaSpec `json:"spec,omitzero"`
 
 	// status is what the manager last saw.
 	// +optional

@@ -98,9 +98,10 @@ var rules = []struct{ kind, spec, rejection string }{
 	{tenant, `{maxWait: 61m}`, "at most 1h"},
 	{tenant, `{timeZone: ../etc}`, "should match"},
 	{tenant, `{mode: enforce}`, "Unsupported value"},
-	{tenant, `null`, "Required"},
+	{tenant, `null`, ""},
 
 	{tier, `{limits: {concurrency: 2}, priority: Critical}`, ""},
+	{tier, `null`, "Required"},
 	{tier, `{}`, "at least 1 properties"},
 	{tier, `{weight: 1, users: [a]}`, "unknown field"},
 
@@ -172,7 +173,7 @@ func TestSchema(t *testing.T) {
 		check(t, object(t, pool, strings.Repeat("a", 64), "{}"), "at most 63 characters")
 	})
 	t.Run("a server-side apply can empty a spec", func(t *testing.T) {
-		for _, kind := range []string{pool, cluster} {
+		for _, kind := range []string{pool, tenant, cluster} {
 			for _, spec := range []string{"{suspend: true}", "{}"} {
 				c.MustApply(t, "default", fmt.Sprintf("{kind: %s, metadata: {name: cluster}, spec: %s}", kind, spec))
 			}

@@ -50,9 +50,11 @@ type sampler struct {
 }
 
 func setupSampler(mgr ctrl.Manager, state *state, conn *redisconn.Conn, opts Options) error {
+	store := meter.NewRedis(conn)
+	store.SetTimeout(batchTimeout)
 	s := &sampler{
 		state: state, cache: mgr.GetCache(), events: mgr.GetEventRecorder(eventSource),
-		reader:         usage.Reader{Store: meter.NewRedis(conn), Ledger: ledger.NewRedis(conn)},
+		reader:         usage.Reader{Store: store, Ledger: ledger.NewRedis(conn)},
 		changed:        workqueue.NewTyped[compiler.Ref](),
 		writesPerRound: max(1, int(usageShare*opts.StatusWritesPerSecond*opts.UsageInterval.Seconds())),
 	}
