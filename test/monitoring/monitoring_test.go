@@ -21,6 +21,19 @@ func TestAlertRules(t *testing.T) {
 	runTool(t, "", "promtool", "test", "rules", "alerts_test.yaml")
 }
 
+func TestServiceMonitorFindsTheManager(t *testing.T) {
+	const monitor, service = "ServiceMonitor/tokenweir-manager", "Service/tokenweir-metrics"
+	c := renderChart(t)
+	for label, want := range c.field(monitor, "spec.selector.matchLabels").(object) {
+		if got := c[service].GetLabels()[label]; got != want {
+			t.Errorf("the Service has %s=%s, but the monitor selects %s", label, got, want)
+		}
+	}
+	if got, want := c.field(service, "spec.ports.name"), c.field(monitor, "spec.endpoints.port"); got != want {
+		t.Errorf("the Service's port is %s, but the monitor scrapes %s", got, want)
+	}
+}
+
 func TestLoadedSystem(t *testing.T) {
 	s, c := startSystem(t), renderChart(t)
 	token := scraperToken(t, s, c)

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -76,37 +77,44 @@ func scraperToken(t *testing.T, s *system, c chart) string {
 	return request.Status.Token
 }
 
-// scrapeConfigs turns the chart's monitors into what the Prometheus operator would write. Limiters are discovered
-// through the API server; only their addresses are replaced.
-func scrapeConfigs(s *system, c chart, token, kubeconfig string) []object {
-	endpoint := func(path string) any { return c.field("ServiceMonitor/tokenweir-manager", "spec.endpoints."+path) }
-	pods := func(path string) any { return c.field("PodMonitor/tokenweir-limiters", "spec."+path) }
-	const meta = "__meta_kubernetes_pod_"
-	relabelings := []object{
-		{"action": "keep", "source_labels": []string{meta + "container_port_name"}, "regex": pods("podMetricsEndpoints.port")},
-		{"source_labels": []string{meta + "name"}, "target_label": "pod"},
-		{"source_labels": []string{meta + "container_name"}, "target_label": "container"},
-		{
-			"source_labels": pods("podMetricsEndpoints.relabelings.sourceLabels"),
-			"separator":     pods("podMetricsEndpoints.relabelings.separator"),
-			"target_label":  pods("podMetricsEndpoints.relabelings.targetLabel"),
-		},
-	}
-	for pod, address := range s.limiterAdmins {
-		relabelings = append(relabelings, object{"source_labels": []string{"pod"}, "regex": pod, "target_label": "__address__", "replacement": address})
+// scrapeConfigs turns the chart's monitors into what the Prometheus operator would write.
+func scrapeConfigs(t *testing.T, s *system, c chart, token string) []object {
+	manager := func(path string) any { return c.field("ServiceMonitor/tokenweir-manager", "spec.endpoints."+path) }
+	limiters := func(path string) any {
+		return c.field("PodMonitor/tokenweir-limiters", "spec.podMetricsEndpoints."+path)
 	}
 	return []object{{
-		"job_name": "manager", "scheme": endpoint("scheme"), "scrape_interval": endpoint("interval"),
-		"tls_config":     object{"insecure_skip_verify": endpoint("tlsConfig.insecureSkipVerify")},
-		"authorization":  object{"type": endpoint("authorization.type"), "credentials": token},
+		"job_name": "manager", "scheme": manager("scheme"), "scrape_interval": manager("interval"),
+		"tls_config":     object{"insecure_skip_verify": manager("tlsConfig.insecureSkipVerify")},
+		"authorization":  object{"type": manager("authorization.type"), "credentials": token},
 		"static_configs": []object{{"targets": []string{s.managerMetrics}}},
 	}, {
-		"job_name": "limiters", "scrape_interval": pods("podMetricsEndpoints.interval"), "relabel_configs": relabelings,
-		"kubernetes_sd_configs": []object{{
-			"role": "pod", "kubeconfig_file": kubeconfig,
-			"selectors": []object{{"role": "pod", "label": pods("selector.matchExpressions.key")}},
+		"job_name": "limiters", "scrape_interval": limiters("interval"),
+		"static_configs": discoverPods(t, s, c.field("PodMonitor/tokenweir-limiters", "spec.selector.matchExpressions.key").(string), limiters("port")),
+		"relabel_configs": []object{{
+			"source_labels": limiters("relabelings.sourceLabels"),
+			"separator":     limiters("relabelings.separator"),
+			"target_label":  limiters("relabelings.targetLabel"),
 		}},
 	}}
+}
+
+// discoverPods stands in for Kubernetes service discovery, which Debian's Prometheus is built without.
+func discoverPods(t *testing.T, s *system, label string, portName any) []object {
+	var pods corev1.PodList
+	must(t, s.List(t.Context(), &pods, client.HasLabels{label}))
+	var targets []object
+	for _, pod := range pods.Items {
+		for _, container := range pod.Spec.InitContainers {
+			if slices.ContainsFunc(container.Ports, func(port corev1.ContainerPort) bool { return port.Name == portName }) {
+				targets = append(targets, object{"targets": []string{s.limiterAdmins[pod.Name]}, "labels": object{
+					"pod": pod.Name, "container": container.Name, "__meta_kubernetes_namespace": pod.Namespace,
+					"__meta_kubernetes_pod_label_" + strings.NewReplacer(".", "_", "/", "_").Replace(label): pod.Labels[label],
+				}})
+			}
+		}
+	}
+	return targets
 }
 
 // prometheus is a running server's URL.
@@ -115,28 +123,17 @@ type prometheus string
 func startPrometheus(t *testing.T, s *system, c chart, token string) prometheus {
 	dir := t.TempDir()
 	write := func(name string, content any) string {
-		text, isText := content.([]byte)
-		if !isText {
-			var err error
-			text, err = yaml.Marshal(content)
-			must(t, err)
-		}
+		text, err := yaml.Marshal(content)
+		must(t, err)
 		must(t, os.WriteFile(filepath.Join(dir, name), text, 0o600))
 		return filepath.Join(dir, name)
 	}
-	s.MustApply(t, "", `
-{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: prometheus},
- rules: [{apiGroups: [""], resources: [pods], verbs: [list, watch]}]}
----
-{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: prometheus},
- roleRef: {kind: ClusterRole, name: prometheus}, subjects: [{kind: User, name: prometheus}]}`)
-	kubeconfig, err := s.User(t, "prometheus").KubeConfig()
-	must(t, err)
 	config := write("prometheus.yaml", object{
 		"global":         object{"evaluation_interval": "1s"},
 		"rule_files":     []string{write("rules.yaml", c.field("PrometheusRule/tokenweir", "spec"))},
-		"scrape_configs": scrapeConfigs(s, c, token, write("kubeconfig", kubeconfig)),
+		"scrape_configs": scrapeConfigs(t, s, c, token),
 	})
+	runTool(t, "", "promtool", "check", "config", config)
 
 	address := freeport.Address(t).String()
 	var log strings.Builder

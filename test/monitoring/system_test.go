@@ -17,7 +17,6 @@ import (
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -117,8 +116,7 @@ func (s *system) startManager(t *testing.T) {
 }
 
 func (s *system) startLimiter(t *testing.T, name string) (url string) {
-	pod := s.StartPod(t, namespace, name, "chat", limiterImage)
-	must(t, s.Status().Patch(t.Context(), pod, client.RawPatch(types.MergePatchType, []byte(`{"status":{"podIP":"127.0.0.1"}}`))))
+	s.StartPod(t, namespace, name, "chat", limiterImage)
 
 	engine := simengine.New(simengine.Config{})
 	upstream := httptest.NewServer(engine)
