@@ -37,7 +37,7 @@ func (l *Limiter) serveDrain(w http.ResponseWriter, r *http.Request) {
 	}
 	for {
 		// A connection left open could bring a request while the engine is stopping.
-		l.conns.closeAll(http.StateIdle)
+		l.conns.CloseAll(http.StateIdle)
 		if l.proxy.InFlight() == 0 || !sleep(r.Context(), 100*time.Millisecond) {
 			break
 		}
@@ -65,7 +65,7 @@ func (l *Limiter) registry() *prometheus.Registry {
 	gauge("tokenweir_slots_busy", "Sequences running.", func() int { return l.queue.Stats().Busy })
 	gauge("tokenweir_open_holds", "Metered requests under way, waiting or running.", l.proxy.InFlight)
 	gauge("tokenweir_body_bytes", "Memory counted against open requests and their bodies.", func() int { return int(l.proxy.MemoryInUse()) })
-	gauge("tokenweir_connections", "Open client connections.", l.conns.count)
+	gauge("tokenweir_connections", "Open client connections.", l.conns.Len)
 	gauge("tokenweir_store_unreplayed", "Usage records waiting for Redis to come back.",
 		func() int { return l.currentBackend().health().Unreplayed })
 	flag("tokenweir_store_degraded", "1 while Redis does not answer.", func() bool { return l.currentBackend().health().Degraded })

@@ -1,6 +1,7 @@
 package limiter
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,8 +30,8 @@ type backend struct {
 	resilient *meter.Resilient
 }
 
-func openBackend(memory *Memory, config *redisconn.Config) (*backend, error) {
-	if memory != nil {
+func openBackend(options *Options, config *redisconn.Config) (*backend, error) {
+	if memory := options.Memory; memory != nil {
 		return &backend{store: memory.Store, board: memory.Board, keeper: quota.NewKeeper(memory.Store, memory.Ledger)}, nil
 	}
 	if config == nil {
@@ -40,7 +41,9 @@ func openBackend(memory *Memory, config *redisconn.Config) (*backend, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the policy's Redis settings: %w", err)
 	}
-	store := meter.NewResilient(meter.NewRedis(conn))
+	primary := meter.NewRedis(conn)
+	primary.SetTimeout(cmp.Or(options.RedisTimeout, meter.DefaultTimeout))
+	store := meter.NewResilient(primary)
 	return &backend{
 		store: store, board: fleet.NewRedis(conn), keeper: quota.NewKeeper(store, ledger.NewRedis(conn)), conn: conn, resilient: store,
 	}, nil

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tokenweir/tokenweir/internal/capacity"
 	"github.com/tokenweir/tokenweir/internal/fleet"
+	"github.com/tokenweir/tokenweir/internal/limiter/clients"
 	"github.com/tokenweir/tokenweir/internal/limiter/engine"
 	"github.com/tokenweir/tokenweir/internal/limiter/proxy"
 	"github.com/tokenweir/tokenweir/internal/limiter/queue"
@@ -22,6 +23,8 @@ const (
 	defaultSlots = 256
 	// defaultMemory is assumed where GOMEMLIMIT is not set.
 	defaultMemory = 1 << 30
+	// memoryPerConnection allows about 5,000 connections under the sidecar's default memory limit.
+	memoryPerConnection = 40 << 10
 )
 
 // Limiter is one engine's limiter.
@@ -33,7 +36,7 @@ type Limiter struct {
 	queue   *queue.Queue
 	latency *capacity.Window
 	proxy   *proxy.Proxy
-	conns   *connections
+	conns   *clients.Set
 	// reportNow asks for a report ahead of time.
 	reportNow chan struct{}
 
@@ -67,7 +70,7 @@ func New(options Options) (*Limiter, error) {
 	if memory == math.MaxInt64 {
 		memory = defaultMemory
 	}
-	l.conns = newConnections(int(memory / memoryPerConnection))
+	l.conns = clients.NewSet(int(memory / memoryPerConnection))
 	l.proxy = proxy.New(proxy.Config{
 		Engine: client, Queue: l.queue, Latency: l.latency, RootPath: options.RootPath,
 		MemoryBytes: memory / 5 * 3, Log: l.log, LogRequests: options.LogRequests,
@@ -81,7 +84,7 @@ func (l *Limiter) Apply(p *policy.Policy) error {
 	defer l.mu.Unlock()
 	defer l.reportSoon()
 	if l.backend == nil {
-		backend, err := openBackend(l.options.Memory, p.Redis)
+		backend, err := openBackend(&l.options, p.Redis)
 		if err != nil {
 			return err
 		}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"log/slog"
 	"net"
+	"time"
 
 	"github.com/tokenweir/tokenweir/internal/fleet"
 	"github.com/tokenweir/tokenweir/internal/ledger"
@@ -29,6 +30,8 @@ type Options struct {
 
 	// Memory replaces Redis. Without it the limiter connects to the Redis that its policy names.
 	Memory *Memory
+	// RedisTimeout is how long Redis may be silent before it counts as down; 0 is meter.DefaultTimeout.
+	RedisTimeout time.Duration
 	// OwnRule derives the fill rate here, from all the pool's reports, where there is no manager to do it.
 	OwnRule bool
 

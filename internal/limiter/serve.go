@@ -34,8 +34,7 @@ func (l *Limiter) Serve(ctx context.Context, traffic, admin net.Listener) error 
 
 	failed := make(chan error, 2)
 	server := l.newServer(l.proxy)
-	server.ConnState = l.conns.track
-	limitUnsent(traffic)
+	traffic = l.conns.Attach(server, traffic)
 	tasks.Go(func() { failed <- server.Serve(traffic) })
 	adminServer := l.newServer(l.adminHandler())
 	adminServer.IdleTimeout = time.Minute
@@ -68,7 +67,7 @@ func (l *Limiter) shutDown(ctx context.Context, server *http.Server) {
 	l.reportSoon()
 	patient, cancel := context.WithTimeout(ctx, shutdownTimeout)
 	defer cancel()
-	l.conns.closeAll(http.StateNew) // Shutdown would give each 5 s to send a request
+	l.conns.CloseAll(http.StateNew) // Shutdown would give each 5 s to send a request
 	if err := server.Shutdown(patient); errors.Is(err, context.DeadlineExceeded) {
 		l.log.Warn("cutting the requests that are still open", "count", l.proxy.InFlight())
 		l.proxy.AbortAll()
@@ -112,6 +111,7 @@ func (l *Limiter) tick(ctx context.Context) {
 	degraded := false
 	for sleep(ctx, time.Second) {
 		now := time.Now()
+		l.conns.Tick()
 		l.proxy.Tick(now)
 		l.engine.Prune(now)
 		if backend := l.currentBackend(); backend != nil {

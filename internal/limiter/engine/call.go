@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httputil"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -26,18 +28,30 @@ type Request struct {
 	Body      [][]byte
 }
 
-// Call is a request that has been sent. It must be closed.
+// Call is one exchange with the engine. It must be closed. Only Abort may be called from other goroutines.
 type Call struct {
 	client *Client
-	conn   *conn
-	// keep withdraws the abort, and reports whether it was in time.
-	keep     func() bool
-	body     io.Reader
-	reusable bool
-	finished bool
+	// chunks reads a chunked body. Otherwise left is what remains of the body, or -1 if it ends with the connection.
+	chunks             io.Reader
+	left               int64
+	reusable, finished bool
+
+	mu      sync.Mutex
+	conn    *conn
+	aborted bool
 }
 
-// Send writes the request, after which its body may be reused. The end of ctx aborts the call.
+// Abort makes the engine stop. What it had sent can still be read, for a moment.
+func (c *Call) Abort() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.conn != nil && !c.aborted {
+		c.conn.abort()
+	}
+	c.aborted = true
+}
+
+// Send writes the request, after which its body may be reused. Ctx bounds only the connecting.
 // It tries once more if the engine was not reached, within the retry budget.
 func (c *Client) Send(ctx context.Context, call *Call, r *Request) error {
 	c.retries.earn()
@@ -60,13 +74,20 @@ func (c *Client) send(ctx context.Context, call *Call, r *Request) error {
 	if err != nil {
 		return err
 	}
-	*call = Call{client: c, conn: link, keep: context.AfterFunc(ctx, link.abortFunc)}
+	call.mu.Lock()
+	call.client, call.conn = c, link
+	aborted := call.aborted
+	call.mu.Unlock()
+	if aborted {
+		call.Close()
+		return context.Canceled
+	}
 	link.head = c.appendHead(link.head[:0], r)
 	if err := link.write(r.Body); err != nil {
 		// A server that refuses on the head alone, as for a wrong key, may answer and close while we write.
 		_ = link.raw.SetReadDeadline(time.Now().Add(abortGrace))
 		if _, peekErr := link.reader.Peek(1); peekErr == nil {
-			call.keep()
+			link.spoilt = true
 			return nil
 		}
 		call.Close()
@@ -82,7 +103,7 @@ func (c *Client) appendHead(head []byte, r *Request) []byte {
 	}
 	head = append(append(head, " HTTP/1.1\r\nHost: "...), c.base.Host...)
 	for name, values := range r.Header {
-		if HopByHop(name) || name == "Accept-Encoding" || name == "Expect" || name == "Content-Length" {
+		if hopByHop(name) || name == "Accept-Encoding" || name == "Expect" || name == "Content-Length" {
 			continue
 		}
 		for _, value := range values {
@@ -100,51 +121,71 @@ func (c *Client) appendHead(head []byte, r *Request) []byte {
 	return append(head, "\r\n\r\n"...)
 }
 
-// HopByHop reports whether a canonical header name concerns one connection only.
-func HopByHop(name string) bool {
-	switch name {
-	case "Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization", "Proxy-Connection",
-		"Te", "Trailer", "Transfer-Encoding", "Upgrade":
-		return true
-	}
-	return false
-}
-
 // Receive waits for the head of the reply. The body is then read from the call itself.
-func (c *Call) Receive() (*http.Response, error) {
-	for {
-		response, err := http.ReadResponse(c.conn.reader, nil)
-		if err != nil {
-			return nil, err
-		}
-		if response.StatusCode >= http.StatusOK {
-			c.body, c.reusable = response.Body, !response.Close
-			return response, nil
+func (c *Call) Receive() (head Head, err error) {
+	for head.Status < http.StatusOK {
+		if head, c.conn.head, err = readHead(c.conn.reader, c.conn.head); err != nil {
+			return Head{}, err
 		}
 	}
+	c.left, c.reusable = head.Length, !head.closes
+	if head.chunked {
+		c.chunks = httputil.NewChunkedReader(c.conn.reader)
+	}
+	return head, nil
 }
 
 // Buffered reports whether some of the body has arrived already.
 func (c *Call) Buffered() bool { return c.conn.reader.Buffered() > 0 }
 
-// Read reads the reply's body, returning as soon as any of it has arrived.
-func (c *Call) Read(p []byte) (int, error) {
-	n, err := c.body.Read(p)
-	c.finished = err == io.EOF //nolint:errorlint // readers return io.EOF itself
+// Read reads the reply's body. It returns as soon as any has arrived, and gives io.EOF with the last bytes if it can.
+func (c *Call) Read(p []byte) (n int, err error) {
+	switch {
+	case c.finished || c.left == 0:
+		err = io.EOF
+	case c.chunks != nil:
+		if n, err = c.chunks.Read(p); errors.Is(err, io.EOF) {
+			err = c.skipTrailer()
+		}
+	case c.left < 0:
+		n, err = c.conn.reader.Read(p)
+	default:
+		n, err = c.conn.reader.Read(p[:min(int64(len(p)), c.left)])
+		if c.left -= int64(n); c.left == 0 {
+			err = io.EOF
+		} else if errors.Is(err, io.EOF) {
+			err = io.ErrUnexpectedEOF
+		}
+	}
+	c.finished = errors.Is(err, io.EOF)
 	return n, err
+}
+
+func (c *Call) skipTrailer() error {
+	for {
+		line, _, err := c.conn.reader.ReadLine()
+		if err != nil {
+			return io.ErrUnexpectedEOF
+		}
+		if len(line) == 0 {
+			return io.EOF
+		}
+	}
 }
 
 // Close ends the call, which aborts it if the reply has not been read to its end.
 func (c *Call) Close() {
-	if c.conn == nil {
-		return
-	}
-	if c.keep() && c.finished && c.reusable && c.conn.reader.Buffered() == 0 {
-		c.client.putIdle(c.conn)
-	} else {
-		c.conn.close()
-	}
+	c.mu.Lock()
+	link, aborted := c.conn, c.aborted
 	c.conn = nil
+	c.mu.Unlock()
+	switch {
+	case link == nil:
+	case !aborted && c.finished && c.reusable && !link.spoilt && link.reader.Buffered() == 0:
+		c.client.putIdle(link)
+	default:
+		link.close()
+	}
 }
 
 // retryBudget allows one retry for every ten requests, and a few to begin with.

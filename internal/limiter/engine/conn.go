@@ -13,8 +13,8 @@ type conn struct {
 	raw    net.Conn // the socket
 	stream net.Conn // raw, or TLS over it
 	reader *bufio.Reader
-	// abortFunc is the method value of abort, made once.
-	abortFunc func()
+	// spoilt marks a connection on which a write failed.
+	spoilt    bool
 	head      []byte
 	pieces    [][]byte
 	unsent    net.Buffers
@@ -22,9 +22,7 @@ type conn struct {
 }
 
 func newConn(raw, stream net.Conn) *conn {
-	c := &conn{raw: raw, stream: stream, reader: bufio.NewReader(stream)}
-	c.abortFunc = c.abort
-	return c
+	return &conn{raw: raw, stream: stream, reader: bufio.NewReader(stream)}
 }
 
 // abort makes the engine stop. Closing only our half does that too, and lets the reader collect what was generated.

@@ -121,19 +121,20 @@ func (c *Client) Tokenize(ctx context.Context, body [][]byte) (int64, error) {
 	ctx, cancel := context.WithTimeout(ctx, tokenizeTimeout)
 	defer cancel()
 	var call Call
+	defer context.AfterFunc(ctx, call.Abort)()
 	if err := c.Send(ctx, &call, &Request{Path: "/tokenize", Header: jsonHeader, Authorize: true, Body: body}); err != nil {
 		return 0, err
 	}
 	defer call.Close()
-	response, err := call.Receive() //nolint:bodyclose // closing the call does it
+	head, err := call.Receive()
 	if err != nil {
 		return 0, err
 	}
-	if response.StatusCode == http.StatusNotFound && !strings.Contains(readStart(&call), `"error"`) {
+	if head.Status == http.StatusNotFound && !strings.Contains(readStart(&call), `"error"`) {
 		return 0, ErrNoTokenize
 	}
-	if response.StatusCode != http.StatusOK {
-		return 0, fmt.Errorf("/tokenize answered %d", response.StatusCode)
+	if head.Status != http.StatusOK {
+		return 0, fmt.Errorf("/tokenize answered %d", head.Status)
 	}
 	count, err := readCount(&call)
 	// The token ids that follow are of no use, but reading them keeps the connection.

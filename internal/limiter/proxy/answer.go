@@ -14,8 +14,6 @@ import (
 )
 
 const (
-	// writeTimeout bounds the writing of a short answer, and of a long one's end.
-	writeTimeout = 30 * time.Second
 	// A refused body is read and dropped, within these bounds, since many clients
 	// finish sending before they look at the answer, and would see only a broken connection.
 	discardTimeout = 10 * time.Second
@@ -103,7 +101,6 @@ func (x *exchange) answer(status int, body []byte) {
 		h["Access-Control-Allow-Origin"], h["Access-Control-Expose-Headers"] = anyOrigin, anyOrigin
 	}
 	control := http.NewResponseController(x.w)
-	_ = control.SetWriteDeadline(time.Now().Add(writeTimeout))
 	unsent := !x.bodyTouched && len(x.r.Header["Expect"]) > 0
 	discard := !x.bodyRead && !unsent && (x.r.ContentLength < 0 || x.r.ContentLength > smallBody)
 	if discard {

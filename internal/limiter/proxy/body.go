@@ -83,7 +83,7 @@ func (x *exchange) growBody(room int64) *problem {
 	if x.terms != nil && !x.observe {
 		deadline = deadline.Add(min(x.terms.Tenant.MaxWait, ReadTimeout/2))
 	}
-	if !memory.acquire(x.ctx, &x.claim, need, deadline) {
+	if !memory.acquire(&x.life, &x.claim, need, deadline) {
 		return outOfMemory()
 	}
 	x.body = append(getBuffer(int(room))[:0], old...)

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"net/http"
 	"sync"
-	"sync/atomic"
 	"time"
 
+	"github.com/tokenweir/tokenweir/internal/limiter/clients"
 	"github.com/tokenweir/tokenweir/internal/limiter/engine"
 	"github.com/tokenweir/tokenweir/internal/limiter/identity"
 	"github.com/tokenweir/tokenweir/internal/limiter/llmapi"
@@ -32,8 +32,8 @@ type exchange struct {
 	// decided says that the request has been counted in the decision metric.
 	decided bool
 
-	ctx    context.Context
-	cancel context.CancelCauseFunc
+	client *clients.Conn
+	life   lifetime
 
 	claim                 claim
 	body                  []byte
@@ -43,8 +43,6 @@ type exchange struct {
 	call                  engine.Call
 	grant                 quota.Grant
 
-	// writes is odd while the client is being written to.
-	writes atomic.Uint32
 	// index is the place in the list of flights, and is guarded by its lock.
 	index int
 
@@ -53,7 +51,6 @@ type exchange struct {
 	terms   *quota.Terms // nil when nobody pays
 	ticket  *queue.Ticket
 	tally   tally
-	stall   stall
 	settled bool
 	left    bool // the handler has returned
 }
@@ -74,7 +71,8 @@ func (x *exchange) serveMetered(s *snapshot) {
 }
 
 func (x *exchange) begin(s *snapshot) {
-	x.ctx, x.cancel = context.WithCancelCause(x.r.Context())
+	x.client = clients.Of(x.r)
+	x.client.Watch(x)
 	x.proxy.flights.add(x)
 	if current := x.proxy.current.Load(); current != s {
 		x.review(current)
@@ -91,7 +89,7 @@ func (x *exchange) end() {
 	x.proxy.flights.remove(x)
 	x.releaseBody()
 	x.proxy.memory.release(&x.claim, x.claim.bytes)
-	x.cancel(nil)
+	x.client.Watch(nil)
 }
 
 // read takes in the body and works out what it can cost.
@@ -105,7 +103,7 @@ func (x *exchange) read(s *snapshot) bool {
 		}
 	}
 	if problem != nil {
-		if x.ctx.Err() != nil {
+		if x.life.Err() != nil {
 			return x.interrupted()
 		}
 		if x.refuseUnlessObserving(problem) {
@@ -136,7 +134,7 @@ func (x *exchange) hold() bool {
 	if x.terms == nil {
 		return true
 	}
-	request, info := x.request, x.proxy.config.Engine.Info(x.ctx)
+	request, info := x.request, x.proxy.config.Engine.Info(&x.life)
 	ask := quota.Ask{
 		Prompt: request.PromptBound, Longest: request.LongestPromptBound, Estimate: request.PromptEstimate,
 		Exact: request.PromptExact || x.route.Class == llmapi.Counted, Prompts: request.Prompts,
@@ -149,7 +147,7 @@ func (x *exchange) hold() bool {
 	if info.VLLM {
 		counter = x
 	}
-	refusal, err := x.terms.Admit(x.ctx, &x.grant, ask, counter, time.Now())
+	refusal, err := x.terms.Admit(&x.life, &x.grant, ask, counter, time.Now())
 	switch {
 	case err != nil:
 		return x.interrupted()
@@ -163,7 +161,7 @@ func (x *exchange) hold() bool {
 		defer timer.Stop()
 		select {
 		case <-timer.C:
-		case <-x.ctx.Done():
+		case <-x.life.Done():
 			return x.interrupted()
 		}
 	}
@@ -185,7 +183,7 @@ func (x *exchange) queue() bool {
 		var ticket *queue.Ticket
 		if x.route.Class == llmapi.Metered {
 			var err error
-			if ticket, err = x.proxy.config.Queue.Enter(x.ctx, x.queueRequest()); err != nil {
+			if ticket, err = x.proxy.config.Queue.Enter(&x.life, x.queueRequest()); err != nil {
 				if refusal, full := errors.AsType[*queue.Refusal](err); full {
 					x.settle(abandoned)
 					x.refuse(podIsFull(refusal))
@@ -196,7 +194,7 @@ func (x *exchange) queue() bool {
 		}
 		var refusal *quota.Refusal
 		if x.terms != nil {
-			refusal = x.grant.HoldDeferred(x.ctx)
+			refusal = x.grant.HoldDeferred(&x.life)
 		}
 		if refusal == nil {
 			x.dispatch(ticket)
@@ -205,8 +203,8 @@ func (x *exchange) queue() bool {
 		if ticket != nil {
 			ticket.Done(0, 0, false)
 		}
-		if !x.grant.AwaitRetry(x.ctx, refusal) {
-			if x.ctx.Err() != nil {
+		if !x.grant.AwaitRetry(&x.life, refusal) {
+			if x.life.Err() != nil {
 				return x.interrupted()
 			}
 			x.settle(abandoned)
@@ -250,7 +248,7 @@ func (x *exchange) dispatch(ticket *queue.Ticket) {
 // interrupted ends a request whose client has gone, or that the limiter itself has cut. It is always false.
 func (x *exchange) interrupted() bool {
 	x.settle(abandoned)
-	if cut, ours := errors.AsType[*problem](context.Cause(x.ctx)); ours {
+	if cut, ours := errors.AsType[*problem](x.life.why()); ours {
 		x.refuse(cut)
 		return false
 	}

@@ -1,20 +1,13 @@
 package proxy
 
 import (
-	"errors"
-	"net/http"
 	"slices"
 	"sync"
 	"time"
 )
 
-// A client that takes nothing for this many ticks in all is cut off; sooner if others wait for its slot.
-const (
-	maxStalls          = 30
-	maxStallsContended = 5
-)
-
-var errSlowClient = errors.New("the client does not read")
+// maxStallsContended is for how many ticks a stream's client may take nothing while others wait for its slot.
+const maxStallsContended = 5
 
 // flights lists the metered requests under way.
 type flights struct {
@@ -50,47 +43,30 @@ func (p *Proxy) InFlight() int {
 	return len(p.flights.all)
 }
 
-// stall counts the ticks that found a request in the same write as the tick before.
-type stall struct {
-	writes uint32
-	total  int
-}
-
-// Tick renews holds and cuts off clients that do not read. Call it every second.
+// Tick renews holds, and takes slots from clients that do not read. Call it every second.
 func (p *Proxy) Tick(now time.Time) {
-	limit := maxStalls
-	if p.config.Queue.Stats().Waiting > 0 {
-		limit = maxStallsContended
-	}
+	contended := p.config.Queue.Stats().Waiting > 0
 	for _, x := range p.flights.list() {
-		x.tick(now, limit)
+		x.tick(now, contended)
 	}
 	p.sampler.flush(p.config.Log)
 }
 
-func (x *exchange) tick(now time.Time, stallLimit int) {
+func (x *exchange) tick(now time.Time, contended bool) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if x.left {
 		return
 	}
 	x.renew(now)
-	writes := x.writes.Load()
-	if writes%2 == 1 && writes == x.stall.writes {
-		x.stall.total++
-		if x.ticket != nil && !x.tally.stream {
-			// The engine has finished a plain reply by the time it sends it.
-			x.ticket.Done(x.tally.prompt, 0, false)
-		}
-		if x.settled || !x.tally.stream {
-			stallLimit = maxStalls
-		}
-		if x.stall.total >= stallLimit || x.ctx.Err() != nil {
-			x.cancel(errSlowClient)
-			_ = http.NewResponseController(x.w).SetWriteDeadline(now)
-		}
+	switch stalls := x.client.Stalls(); {
+	case stalls == 0 || x.settled || x.ticket == nil:
+	case x.life.Err() != nil, x.tally.stream && contended && stalls >= maxStallsContended:
+		_ = x.client.Close()
+	case !x.tally.stream:
+		// The engine has finished a plain reply by the time it sends it.
+		x.ticket.Done(x.tally.prompt, 0, false)
 	}
-	x.stall.writes = writes
 }
 
 // AbortAll cuts every request, because the pod is stopping.

@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"strconv"
-	"time"
 
 	"github.com/tokenweir/tokenweir/internal/limiter/engine"
 	"github.com/tokenweir/tokenweir/internal/limiter/identity"
@@ -34,9 +33,9 @@ func (x *exchange) forward() {
 		defer p.memory.release(&anonymous, anonymous.bytes)
 	}
 	request := x.r
-	if x.ctx != nil {
+	if x.client != nil {
 		// The transport may read the body after we return, so the part read so far must not go back to the pool.
-		request = request.WithContext(x.ctx)
+		request = request.WithContext(&x.life)
 		request.Body = io.NopCloser(io.MultiReader(bytes.NewReader(x.body), x.r.Body))
 		x.body = nil
 	}
@@ -51,7 +50,7 @@ func (x *exchange) forward() {
 	if x.path == "/metrics" {
 		forwarder.ModifyResponse = p.addWaiting
 	}
-	forwarder.ServeHTTP(impatientWriter{x.w}, request)
+	forwarder.ServeHTTP(x.w, request)
 }
 
 func (x *exchange) rewrite(r *httputil.ProxyRequest) {
@@ -115,15 +114,3 @@ func addToGauge(page []byte, n int) []byte {
 	}
 	return page
 }
-
-// impatientWriter gives a client writeTimeout to take each piece of a forwarded reply.
-type impatientWriter struct {
-	http.ResponseWriter
-}
-
-func (w impatientWriter) Write(p []byte) (int, error) {
-	_ = http.NewResponseController(w.ResponseWriter).SetWriteDeadline(time.Now().Add(writeTimeout))
-	return w.ResponseWriter.Write(p)
-}
-
-func (w impatientWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }

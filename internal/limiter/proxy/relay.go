@@ -6,8 +6,6 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
-	"strings"
-	"time"
 
 	"github.com/tokenweir/tokenweir/internal/limiter/engine"
 	"github.com/tokenweir/tokenweir/internal/limiter/identity"
@@ -19,8 +17,6 @@ const (
 	streamBuffer = 4 << 10
 	plainBuffer  = 64 << 10
 )
-
-var errClientGone = errors.New("the client has gone")
 
 // relay sends the request to the engine and its reply to the client, as it comes.
 func (x *exchange) relay() {
@@ -41,22 +37,21 @@ func (x *exchange) relay() {
 	x.request = nil
 	x.releaseBody()
 
-	response, err := x.call.Receive() //nolint:bodyclose // closing the call does it
+	head, err := x.call.Receive()
 	if err != nil {
 		x.engineFailed(engineBroke)
 		return
 	}
-	eventStream := strings.HasPrefix(response.Header.Get("Content-Type"), "text/event-stream")
-	if eventStream && streamReply != nil {
+	if head.EventStream && streamReply != nil {
 		reply = streamReply
 	}
 	x.mu.Lock()
-	x.tally.status, x.tally.stream = response.StatusCode, eventStream
+	x.tally.status, x.tally.stream = head.Status, head.EventStream
 	x.mu.Unlock()
 
-	x.copyHeaders(response.Header, eventStream, bound)
-	x.w.WriteHeader(response.StatusCode)
-	if err := x.copyBody(reply, eventStream, response.ContentLength); err != nil {
+	x.setHeaders(&head, bound)
+	x.w.WriteHeader(head.Status)
+	if err := x.copyBody(reply, head.EventStream, head.Length); err != nil {
 		// A clean end would pass a cut reply off as whole.
 		panic(http.ErrAbortHandler)
 	}
@@ -72,8 +67,8 @@ func (x *exchange) send(bound int64) error {
 			delete(header, name)
 		}
 	}
-	body := x.request.Encode(x.pieces[:0], llmapi.Rewrite{MaxOutput: bound, VLLM: client.Info(x.ctx).VLLM})
-	err := client.Send(x.ctx, &x.call, &engine.Request{
+	body := x.request.Encode(x.pieces[:0], llmapi.Rewrite{MaxOutput: bound, VLLM: client.Info(&x.life).VLLM})
+	err := client.Send(&x.life, &x.call, &engine.Request{
 		Path: x.route.Path, RawQuery: x.r.URL.RawQuery, Header: header, Authorize: x.standing == identity.Valid, Body: body,
 	})
 	clear(x.pieces[:])
@@ -84,7 +79,7 @@ func (x *exchange) send(bound int64) error {
 }
 
 func (x *exchange) engineFailed(p *problem) {
-	if x.ctx.Err() != nil {
+	if x.life.Err() != nil {
 		x.interrupted()
 		return
 	}
@@ -92,13 +87,9 @@ func (x *exchange) engineFailed(p *problem) {
 	x.refuse(p)
 }
 
-func (x *exchange) copyHeaders(from http.Header, eventStream bool, bound int64) {
+func (x *exchange) setHeaders(head *engine.Head, bound int64) {
 	h := x.w.Header()
-	for name, values := range from {
-		if !engine.HopByHop(name) && (!eventStream || name != "Content-Length") {
-			h[name] = values
-		}
-	}
+	head.CopyTo(h)
 	if h["X-Request-Id"] == nil && (x.proxy.config.LogRequests || x.r.Header["X-Request-Id"] != nil) {
 		h["X-Request-Id"] = []string{x.requestID()}
 	}
@@ -140,36 +131,31 @@ func (x *exchange) copyBody(reply *llmapi.Reply, eventStream bool, length int64)
 		ended := errors.Is(err, io.EOF)
 		switch {
 		case x.settled:
-		case reply.Final() || (ended && x.ctx.Err() == nil):
+		case reply.Final() || (ended && x.life.Err() == nil):
 			x.settle(finished)
-		case err != nil && x.ctx.Err() == nil:
+		case err != nil && x.life.Err() == nil:
 			x.settle(broken)
 		}
 		if ended {
 			x.call.Close()
-			_ = http.NewResponseController(x.w).SetWriteDeadline(time.Now().Add(writeTimeout))
 			flusher = nil // the end of the handler flushes, together with the end of the body
 		}
-		if len(out) > 0 && x.ctx.Err() == nil {
+		if len(out) > 0 && x.life.Err() == nil {
 			x.write(out, flusher)
 		}
 		if err != nil {
 			if ended {
-				return x.ctx.Err()
+				return x.life.Err()
 			}
 			return err
 		}
 	}
 }
 
+// write ignores errors, since the connection reports them as a hang-up.
 func (x *exchange) write(out []byte, flusher http.Flusher) {
-	x.writes.Add(1)
-	_, err := x.w.Write(out)
+	_, _ = x.w.Write(out)
 	if flusher != nil {
 		flusher.Flush()
-	}
-	x.writes.Add(1)
-	if err != nil {
-		x.cancel(errClientGone)
 	}
 }

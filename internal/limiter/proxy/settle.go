@@ -41,7 +41,6 @@ func (x *exchange) settle(how outcome) {
 	p, t, now := x.proxy, &x.tally, time.Now()
 	x.mu.Lock()
 	x.settled = true
-	slowClient := x.stall.total > 0
 	x.mu.Unlock()
 
 	use := t.use(how, p.speed.get(), now)
@@ -53,7 +52,7 @@ func (x *exchange) settle(how outcome) {
 	if !t.reached {
 		return
 	}
-	if t.metered && t.succeeded(how) && !slowClient {
+	if t.metered && t.succeeded(how) && x.client.Stalls() == 0 {
 		p.config.Latency.Add(now, now.Sub(t.dispatched))
 		if began := t.firstToken; t.final && t.sequences > 0 {
 			if began.IsZero() {

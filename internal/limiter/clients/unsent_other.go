@@ -1,6 +1,6 @@
 //go:build !linux
 
-package limiter
+package clients
 
 import "net"
 

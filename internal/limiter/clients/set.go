@@ -1,0 +1,119 @@
+// Package clients keeps the connections of a limiter's clients within bounds, and tells when one has gone.
+package clients
+
+import (
+	"maps"
+	"net"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+)
+
+// MaxStalls is for how many ticks of one request a client may take nothing before it is cut off.
+const MaxStalls = 30
+
+// Set is the open connections. At its limit a new one displaces the one that has gone longest
+// without a request, so holding connections open does not keep anybody out.
+type Set struct {
+	limit int
+	ticks atomic.Int64
+
+	mu   sync.Mutex
+	open map[*Conn]struct{}
+}
+
+// NewSet makes a set of at most limit connections.
+func NewSet(limit int) *Set { return &Set{limit: limit, open: map[*Conn]struct{}{}} }
+
+// Attach hooks the set into a server, which must then serve the returned listener.
+func (s *Set) Attach(server *http.Server, inner net.Listener) net.Listener {
+	limitUnsent(inner)
+	server.ConnContext = withConn
+	server.ConnState = func(conn net.Conn, state http.ConnState) { s.track(conn.(*Conn), state) }
+	return listener{inner, s}
+}
+
+type listener struct {
+	net.Listener
+	set *Set
+}
+
+func (l listener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	return l.set.add(conn), nil
+}
+
+func (s *Set) add(inner net.Conn) *Conn {
+	conn := &Conn{Conn: inner, set: s}
+	s.track(conn, http.StateNew)
+	var displaced *Conn
+	s.mu.Lock()
+	if len(s.open) >= s.limit {
+		displaced = conn
+		for other := range s.open {
+			if !other.in(http.StateActive) && !other.in(http.StateHijacked) && other.rested.Load() <= displaced.rested.Load() {
+				displaced = other
+			}
+		}
+	}
+	s.open[conn] = struct{}{}
+	s.mu.Unlock()
+	if displaced != nil {
+		_ = displaced.Close()
+	}
+	return conn
+}
+
+func (s *Set) remove(conn *Conn) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.open, conn)
+}
+
+func (s *Set) track(conn *Conn, state http.ConnState) {
+	conn.state.Store(int32(state))
+	if state != http.StateActive {
+		conn.rested.Store(s.ticks.Load())
+		conn.stalls.Store(0)
+	}
+}
+
+func (c *Conn) in(state http.ConnState) bool { return http.ConnState(c.state.Load()) == state }
+
+func (s *Set) list() []*Conn {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Keys(s.open))
+}
+
+// Tick finds the clients that do not read. Call it every second.
+func (s *Set) Tick() {
+	s.ticks.Add(1)
+	for _, conn := range s.list() {
+		writes := conn.writes.Load()
+		if writes%2 == 1 && writes == conn.seenWrites && conn.stalls.Add(1) >= MaxStalls {
+			_ = conn.Close()
+		}
+		conn.seenWrites = writes
+	}
+}
+
+// CloseAll closes the connections that are in a state.
+func (s *Set) CloseAll(state http.ConnState) {
+	for _, conn := range s.list() {
+		if conn.in(state) {
+			_ = conn.Close()
+		}
+	}
+}
+
+// Len counts the open connections.
+func (s *Set) Len() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.open)
+}
