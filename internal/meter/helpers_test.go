@@ -147,15 +147,6 @@ func wantLedger(t testing.TB, store *Redis, tag string, requests, usd int64) {
 	}
 }
 
-func wantEveryKeyToExpire(t testing.TB, server *redistest.Server) {
-	t.Helper()
-	for _, key := range server.Do("keys", "*").([]any) {
-		if server.Do("pttl", key) == int64(-1) {
-			t.Errorf("%q never expires", key)
-		}
-	}
-}
-
 func zone(t testing.TB, name string) *time.Location {
 	location, err := time.LoadLocation(name)
 	if err != nil {

@@ -42,7 +42,7 @@ func TestRedisEqualsMemory(t *testing.T) {
 			"refused": w.refused, "restore": w.restore, "lose a reply": w.loseReply, "": w.compare,
 		})
 		w.finish(rt)
-		wantEveryKeyToExpire(t, server)
+		server.WantEveryKeyToExpire()
 	})
 }
 

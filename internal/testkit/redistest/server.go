@@ -118,8 +118,12 @@ func (s *Server) Do(args ...any) any {
 	return reply
 }
 
+func (s *Server) client() *redis.Client {
+	return redis.NewClient(&redis.Options{Addr: s.Addr, Protocol: 2, ReadTimeout: patience, DisableIdentity: true})
+}
+
 func (s *Server) try(args ...any) *redis.Cmd {
-	client := redis.NewClient(&redis.Options{Addr: s.Addr, Protocol: 2, ReadTimeout: patience, DisableIdentity: true})
+	client := s.client()
 	defer func() { _ = client.Close() }()
 	return client.Do(s.t.Context(), args...)
 }
@@ -127,6 +131,29 @@ func (s *Server) try(args ...any) *redis.Cmd {
 // says reports whether the reply to a command contains text.
 func (s *Server) says(text string, args ...any) bool {
 	return strings.Contains(fmt.Sprint(s.try(args...).Val()), text)
+}
+
+// Holds reports whether this very server, replica or not, has the value under the key.
+func (s *Server) Holds(key string, value any) bool {
+	client := s.client()
+	defer func() { _ = client.Close() }()
+	replies, _ := client.Pipelined(s.t.Context(), func(pipe redis.Pipeliner) error {
+		pipe.ReadOnly(s.t.Context()) // or a cluster's replica would redirect
+		pipe.Get(s.t.Context(), key)
+		return nil
+	})
+	return len(replies) == 2 && replies[1].(*redis.StringCmd).Val() == value
+}
+
+// WantEveryKeyToExpire fails the test if a key has no expiry.
+func (s *Server) WantEveryKeyToExpire() {
+	s.t.Helper()
+	const find = `for _, key in ipairs(redis.call('KEYS', '*')) do
+		if redis.call('PTTL', key) == -1 then return key end
+	end return ''`
+	if key := s.Do("eval", find, 0); key != "" {
+		s.t.Errorf("%q never expires", key)
+	}
 }
 
 // Kill ends the process as a crash would.
