@@ -51,7 +51,7 @@ func BenchmarkRequest(b *testing.B) {
 }
 
 func BenchmarkStreamChunk(b *testing.B) {
-	chunk := []byte(strings.SplitAfter(capture(b, "chat_stream_continuous.sse"), "\n\n")[1])
+	chunk := []byte(strings.SplitAfter(capture(b, "chat_stream_continuous.body.sse"), "\n\n")[1])
 	reply := exchange{path: chatPath, request: plainStream}.reader(b)
 	b.ReportAllocs()
 	var out []byte
@@ -63,7 +63,7 @@ func BenchmarkStreamChunk(b *testing.B) {
 func BenchmarkPlainReply(b *testing.B) {
 	vector := `{"index":0,"embedding":[` + strings.Repeat("0.21284830570220947,", 1023) + `0]},`
 	for name, body := range map[string]string{
-		"chat":       capture(b, "chat.json"),
+		"chat":       capture(b, "chat.response.http"),
 		"embeddings": `{"data":[` + strings.Repeat(vector, 256) + `{}],"usage":{"prompt_tokens":9}}`,
 	} {
 		b.Run(name, func(b *testing.B) {

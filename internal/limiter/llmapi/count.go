@@ -44,7 +44,9 @@ func (r *Request) CountPrompt(tokenize Tokenizer) (total, longest int64, err err
 		return 0, 0, err
 	}
 	total, longest = total+r.MediaTokens, longest+r.MediaTokens
-	if limit, ok := asInteger(r.raw(truncateField)); ok && limit > 0 && r.MediaTokens == 0 && shape&(responseShape|messageShape) == 0 {
+	// Some tokenizers leave a conversation whole, so only plain texts are trusted to be truncated.
+	plain := shape&(completionShape|poolingShape|scoreShape) != 0 && !r.has(messagesField) && r.MediaTokens == 0
+	if limit, ok := asInteger(r.raw(truncateField)); ok && limit > 0 && plain {
 		// A bi-encoder truncates the two sides of a pair separately.
 		if shape == scoreShape {
 			limit *= 2

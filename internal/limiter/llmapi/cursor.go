@@ -2,6 +2,8 @@ package llmapi
 
 import (
 	"bytes"
+	"encoding/binary"
+	"math/bits"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -171,15 +173,27 @@ func (c *cursor) skipString() {
 // closingQuote returns the index of the quote that ends a string, or -1. data[from] must not be
 // the second byte of an escape.
 func closingQuote(data []byte, from int) int {
-	for {
-		n := bytes.IndexByte(data[from:], '"')
-		if n < 0 {
-			return -1
+	const ones, quotes, highBits = 0x0101010101010101, 0x2222222222222222, 0x8080808080808080
+	for at := from; ; at++ {
+		// Most strings are short, and a few words are searched in less time than a call takes.
+		var found uint64
+		for end := min(at+24, len(data)-7); at < end; at += 8 {
+			word := binary.LittleEndian.Uint64(data[at:]) ^ quotes
+			if found = (word - ones) &^ word & highBits; found != 0 {
+				at += bits.TrailingZeros64(found) / 8
+				break
+			}
 		}
-		if !endsInEscape(data[from : from+n]) {
-			return from + n
+		if found == 0 {
+			n := bytes.IndexByte(data[at:], '"')
+			if n < 0 {
+				return -1
+			}
+			at += n
 		}
-		from += n + 1
+		if !endsInEscape(data[from:at]) {
+			return at
+		}
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"mime"
 	"net/textproto"
 	"strconv"
+	"strings"
 )
 
 const (
@@ -34,7 +35,8 @@ func invalidForm(problem string) *Error {
 func (r *Request) readForm(contentType string, options *Options) *Error {
 	mediaType, parameters, err := mime.ParseMediaType(contentType)
 	boundary := parameters["boundary"]
-	if err != nil || mediaType != "multipart/form-data" || boundary == "" {
+	// Parsers differ on extended and escaped parameters, and the engine must find the same boundary.
+	if err != nil || mediaType != "multipart/form-data" || boundary == "" || strings.ContainsAny(contentType, `*\`) {
 		return invalidForm("its Content-Type names no such boundary")
 	}
 	r.form = &form{delimiter: "--" + boundary}

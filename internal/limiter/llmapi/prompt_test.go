@@ -165,6 +165,9 @@ func TestAudioForm(t *testing.T) {
 		t.Errorf("usage option sent as %q", got)
 	}
 	whole := audioForm()
+	if _, err := ParseRequest(r.route, "multipart/form-data; boundary=c; boundary*=utf-8''b", whole, Options{}); err == nil {
+		t.Error("a form with two boundaries was accepted")
+	}
 	for want, body := range map[string][]byte{
 		"allowedFields":    audioForm("use_beam_search", "1"),
 		"stream must":      audioForm("stream", "maybe"),

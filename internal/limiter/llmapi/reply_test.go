@@ -17,12 +17,15 @@ const (
 	continuousStream = `{"stream":true,"stream_options":{"include_usage":true,"continuous_usage_stats":true}}`
 )
 
-// capture returns a reply recorded from vLLM 0.10.2, with its id blanked.
+// capture returns the body of a reply recorded from vLLM 0.10.2, with its id blanked.
 func capture(t testing.TB, name string) string {
 	t.Helper()
-	data, err := os.ReadFile("testdata/" + name)
+	data, err := os.ReadFile("../../../test/captures/" + name)
 	if err != nil {
 		t.Fatal(err)
+	}
+	if strings.HasSuffix(name, ".http") {
+		_, data, _ = bytes.Cut(data, []byte("\r\n\r\n"))
 	}
 	return regexp.MustCompile(`cmpl-[0-9a-f]+`).ReplaceAllString(string(data), "cmpl-"+strings.Repeat("0", 32))
 }
@@ -77,11 +80,11 @@ func (e exchange) relayAll(t *testing.T, body string) outcome {
 func TestPlainRepliesGiveTheirUsage(t *testing.T) {
 	decoy := `{"prompt_tokens":1,"completion_tokens":1}`
 	for body, want := range map[string]Usage{
-		capture(t, "chat.json"):               {19, 0, 5},
-		capture(t, "chat_cached_tokens.json"): {19, 16, 2},
-		capture(t, "rerank.json"):             {35, 0, 0},
-		capture(t, "score.json"):              {35, 0, 0},
-		capture(t, "responses.json"):          {13, 0, 5},
+		capture(t, "chat.response.http"):               {19, 0, 5},
+		capture(t, "chat_cached_tokens.response.http"): {19, 16, 2},
+		capture(t, "rerank.response.http"):             {35, 0, 0},
+		capture(t, "score.response.http"):              {35, 0, 0},
+		capture(t, "responses.response.http"):          {13, 0, 5},
 
 		`{"usage":{"input_tokens":7000,"output_tokens":3000}}`:                                                                      {7000, 0, 3000},
 		`{"usage":{"input_tokens":5,"cache_read_input_tokens":90,"cache_creation_input_tokens":5,"output_tokens":3}}`:               {100, 90, 3},
@@ -99,11 +102,11 @@ func TestPlainRepliesGiveTheirUsage(t *testing.T) {
 
 func TestErrorsUnderStatus200(t *testing.T) {
 	for body, request := range map[string]string{
-		capture(t, "error_embeddings_unsupported.json"):                `{}`,
+		capture(t, "error_embeddings_unsupported.response.http"):       `{}`,
 		`{"object":"error","message":"old shape"}`:                     `{}`,
 		`{"error":{"message":"` + strings.Repeat("long", 9000) + `"}}`: `{}`,
-		capture(t, "error_in_stream.sse"):                              plainStream,
-		capture(t, "error_engine_died_in_stream.sse"):                  continuousStream,
+		capture(t, "error_in_stream.body.sse"):                         plainStream,
+		capture(t, "error_engine_died_in_stream.body.sse"):             continuousStream,
 		"event: error\ndata: {\"type\":\"error\"}\n\n":                 plainStream,
 	} {
 		if got := (exchange{path: chatPath, request: request}).relayAll(t, body); !got.failed || got.final || got.sent != body {
@@ -113,11 +116,11 @@ func TestErrorsUnderStatus200(t *testing.T) {
 }
 
 func TestClientGetsOnlyTheUsageItAskedFor(t *testing.T) {
-	engine := capture(t, "chat_stream_continuous.sse")
+	engine := capture(t, "chat_stream_continuous.body.sse")
 	for request, want := range map[string]string{
-		plainStream: capture(t, "chat_stream.sse"),
-		`{"stream":true,"stream_options":{"include_usage":false,"continuous_usage_stats":true}}`: capture(t, "chat_stream.sse"),
-		totalsStream:     capture(t, "chat_stream_usage.sse"),
+		plainStream: capture(t, "chat_stream.body.sse"),
+		`{"stream":true,"stream_options":{"include_usage":false,"continuous_usage_stats":true}}`: capture(t, "chat_stream.body.sse"),
+		totalsStream:     capture(t, "chat_stream_usage.body.sse"),
 		continuousStream: engine,
 	} {
 		got := exchange{path: chatPath, request: request}.relayAll(t, engine)
@@ -126,7 +129,7 @@ func TestClientGetsOnlyTheUsageItAskedFor(t *testing.T) {
 		}
 	}
 	got := exchange{path: completionsPath, request: `{"prompt":["a","b"],"n":2,"stream":true}`}.
-		relayAll(t, capture(t, "completions_prompt_array_stream_continuous_n2.sse"))
+		relayAll(t, capture(t, "completions_prompt_array_stream_continuous_n2.body.sse"))
 	if strings.Count(got.sent, `}],"usage":null}`) != 8 || strings.Contains(got.sent, "total_tokens") || got.usage != (Usage{11, 0, 8}) {
 		t.Errorf("completions: %+v", got)
 	}
@@ -135,7 +138,7 @@ func TestClientGetsOnlyTheUsageItAskedFor(t *testing.T) {
 func TestCutStreamsAddUpTheirChoices(t *testing.T) {
 	e := exchange{path: completionsPath, request: `{"prompt":["a","b"],"n":2,"stream":true}`}
 	reply := e.reader(t)
-	events := strings.SplitAfter(capture(t, "completions_prompt_array_stream_continuous_n2.sse"), "\n\n")
+	events := strings.SplitAfter(capture(t, "completions_prompt_array_stream_continuous_n2.body.sse"), "\n\n")
 	for i, event := range events[:8] {
 		reply.Feed(nil, []byte(event))
 		want := Usage{Input: 11, Output: int64(i + 1)}
@@ -150,8 +153,8 @@ func TestCutStreamsAddUpTheirChoices(t *testing.T) {
 
 func TestEachEventIsPassedOnAtOnce(t *testing.T) {
 	reply := exchange{path: chatPath, request: plainStream}.reader(t)
-	want := strings.SplitAfter(capture(t, "chat_stream.sse"), "\n\n")
-	for i, event := range strings.SplitAfter(capture(t, "chat_stream_continuous.sse"), "\n\n")[:6] {
+	want := strings.SplitAfter(capture(t, "chat_stream.body.sse"), "\n\n")
+	for i, event := range strings.SplitAfter(capture(t, "chat_stream_continuous.body.sse"), "\n\n")[:6] {
 		if got := string(reply.Feed(nil, []byte(event))); got != want[i] {
 			t.Errorf("event %d: %q", i, got)
 		}
@@ -187,10 +190,10 @@ func TestStreamsOfOtherShapes(t *testing.T) {
 			exchange{path: messagesPath, request: plainStream},
 			start + "event: message_delta\ndata: {\"type\":\"message_delta\",\"usage\":{\"output_tokens\":3}}\n\n", "same", Usage{7, 0, 3}, true,
 		},
-		"responses": {exchange{path: responsesPath, request: plainStream}, capture(t, "responses_stream.sse"), "same", Usage{13, 0, 5}, true},
-		"cached":    {exchange{path: chatPath, request: continuousStream}, capture(t, "chat_stream_continuous_cached_tokens.sse"), "same", Usage{19, 16, 2}, true},
+		"responses": {exchange{path: responsesPath, request: plainStream}, capture(t, "responses_stream.body.sse"), "same", Usage{13, 0, 5}, true},
+		"cached":    {exchange{path: chatPath, request: continuousStream}, capture(t, "chat_stream_continuous_cached_tokens.body.sse"), "same", Usage{19, 16, 2}, true},
 		"two choices": {
-			exchange{path: chatPath, request: `{"n":2,` + continuousStream[1:]}, capture(t, "chat_stream_continuous_n2.sse"), "same", Usage{19, 0, 6}, true,
+			exchange{path: chatPath, request: `{"n":2,` + continuousStream[1:]}, capture(t, "chat_stream_continuous_n2.body.sse"), "same", Usage{19, 0, 6}, true,
 		},
 	} {
 		if test.sent == "same" {
@@ -204,7 +207,7 @@ func TestStreamsOfOtherShapes(t *testing.T) {
 
 func TestAResponseStartsAtItsFirstToken(t *testing.T) {
 	reply := exchange{path: responsesPath, request: plainStream}.reader(t)
-	for i, event := range strings.SplitAfter(capture(t, "responses_stream.sse"), "\n\n")[:9] {
+	for i, event := range strings.SplitAfter(capture(t, "responses_stream.body.sse"), "\n\n")[:9] {
 		reply.Feed(nil, []byte(event))
 		if reply.Started() != (i >= 4) || reply.Final() || reply.Counted() {
 			t.Errorf("after event %d: started %v, final %v", i, reply.Started(), reply.Final())

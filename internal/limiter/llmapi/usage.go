@@ -15,23 +15,23 @@ func readUsage(raw []byte, tokensPerMediaItem int64) (u Usage, found bool) {
 	var total, uncached int64
 	c := cursor{data: raw}
 	for more := c.enterObject(); more; more = c.next('}') {
-		name, value := c.key(), c.value()
+		name, value := c.rawKey(), c.value()
 		n, isCount := readCount(value)
 		switch string(name) {
-		case "prompt_tokens", "input_tokens":
+		case `"prompt_tokens"`, `"input_tokens"`:
 			u.Input = n
-		case "completion_tokens", "output_tokens":
+		case `"completion_tokens"`, `"output_tokens"`:
 			u.Output = n
-		case "total_tokens":
+		case `"total_tokens"`:
 			total = n
-		case "cache_read_input_tokens":
+		case `"cache_read_input_tokens"`:
 			// Anthropic leaves these two out of input_tokens.
 			u.Cached, uncached = n, uncached+n
-		case "cache_creation_input_tokens":
+		case `"cache_creation_input_tokens"`:
 			uncached += n
-		case "prompt_tokens_details", "input_tokens_details":
+		case `"prompt_tokens_details"`, `"input_tokens_details"`:
 			u.Cached = max(u.Cached, readCached(value))
-		case "seconds":
+		case `"seconds"`:
 			total = max(total, (n*tokensPerMediaItem+secondsPerMediaItem-1)/secondsPerMediaItem)
 		default:
 			continue
