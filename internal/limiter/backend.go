@@ -74,6 +74,7 @@ func (b *backend) close(ctx context.Context) error {
 	b.keeper.Tick(time.Now())
 	err := b.store.Flush(ctx)
 	if b.conn != nil {
+		b.resilient.Close()
 		_ = b.conn.Close()
 	}
 	return err

@@ -40,6 +40,7 @@ type exchange struct {
 	bodyTouched, bodyRead bool
 	request               *llmapi.Request
 	pieces                [8][]byte
+	info                  engine.Info
 	call                  engine.Call
 	grant                 quota.Grant
 
@@ -131,10 +132,10 @@ func invalidRequest(err *llmapi.Error) *problem { return &problem{cause: causeIn
 
 // hold takes the request's quota and waits out any debt that this makes.
 func (x *exchange) hold() bool {
-	if x.terms == nil {
+	if x.info = x.proxy.config.Engine.Info(&x.life); x.terms == nil {
 		return true
 	}
-	request, info := x.request, x.proxy.config.Engine.Info(&x.life)
+	request, info := x.request, x.info
 	ask := quota.Ask{
 		Prompt: request.PromptBound, Longest: request.LongestPromptBound, Estimate: request.PromptEstimate,
 		Exact: request.PromptExact || x.route.Class == llmapi.Counted, Prompts: request.Prompts,
@@ -239,6 +240,7 @@ func (x *exchange) dispatch(ticket *queue.Ticket) {
 	if x.terms != nil {
 		started.prompt, started.mostOutput = x.grant.Prompt(), x.grant.MostOutput()
 	}
+	started.fitsContext = started.prompt/x.request.Prompts < x.info.ContextLength
 	x.mu.Lock()
 	x.ticket, x.tally = ticket, started
 	x.mu.Unlock()

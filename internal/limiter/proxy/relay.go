@@ -67,7 +67,7 @@ func (x *exchange) send(bound int64) error {
 			delete(header, name)
 		}
 	}
-	body := x.request.Encode(x.pieces[:0], llmapi.Rewrite{MaxOutput: bound, VLLM: client.Info(&x.life).VLLM})
+	body := x.request.Encode(x.pieces[:0], llmapi.Rewrite{MaxOutput: bound, VLLM: x.info.VLLM})
 	err := client.Send(&x.life, &x.call, &engine.Request{
 		Path: x.route.Path, RawQuery: x.r.URL.RawQuery, Header: header, Authorize: x.standing == identity.Valid, Body: body,
 	})

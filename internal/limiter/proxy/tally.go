@@ -13,6 +13,8 @@ import (
 const (
 	// A stream's count is taken to lag once it is this old, as under a tool-call parser that withholds chunks.
 	countLag = time.Second
+	// lateRejection is longer than an engine takes to check a request that fits its context.
+	lateRejection = 2 * time.Second
 	// assumedSpeed, in tokens a second for each sequence, stands in until the pod has finished a request.
 	assumedSpeed = 50
 )
@@ -34,6 +36,7 @@ type tally struct {
 	dispatched time.Time
 	// metered is false on routes that count only requests.
 	metered, reached, stream bool
+	fitsContext              bool
 	// prompt is the best figure short of the engine's. No estimate of the output passes mostOutput, unless that is 0.
 	prompt, mostOutput, sequences int64
 
@@ -54,6 +57,10 @@ func (t *tally) use(how outcome, speed float64, now time.Time) quota.Use {
 	use.Input, use.Cached, use.Output, use.InputCounted = t.usage.Input, t.usage.Cached, t.usage.Output, t.inputKnown
 	switch {
 	case t.final:
+		return use
+	case t.status == http.StatusBadRequest && !t.stream && t.fitsContext && t.sequences > 0 && now.Sub(t.dispatched) >= lateRejection:
+		// vLLM parses a forced tool call after generating it, and answers 400 if the bound cut it short.
+		use.Input, use.Output = t.prompt, t.within(t.estimateOutput(how, speed, now))
 		return use
 	case t.status >= http.StatusMultipleChoices, (t.failed || how == broken) && t.firstToken.IsZero() && use.Input == 0:
 		return quota.Use{Reached: true, Rejected: true}

@@ -25,17 +25,18 @@ func TestChargeByOutcome(t *testing.T) {
 		now    float64
 		want   quota.Use
 	}{
-		"never sent":             {func(t *tally) { t.reached = false }, broken, 1, quota.Use{}},
-		"wrong engine key":       {func(t *tally) { t.status = 401 }, finished, 1, quota.Use{}},
-		"rejected":               {func(t *tally) { t.status = 400 }, finished, 1, rejected},
-		"error with status 200":  {func(t *tally) { t.status, t.failed = 200, true }, finished, 1, rejected},
-		"reset before the reply": {func(*tally) {}, broken, 5, rejected},
-		"plain call cut":         {func(*tally) {}, abandoned, 3, used(100, 30, false)},
-		"plain call cut late":    {func(*tally) {}, abandoned, 3000, used(100, 500, false)},
-		"stream cut in prefill":  {func(t *tally) { t.stream, t.status = true, 200 }, abandoned, 9, used(100, 0, false)},
-		"stream cut":             {counted, abandoned, 3.1, used(90, 40, true)},
-		"stream cut, count lags": {counted, abandoned, 8, used(90, 140, true)},
-		"engine died in stream":  {counted, broken, 8, used(90, 40, true)},
+		"never sent":                {func(t *tally) { t.reached = false }, broken, 1, quota.Use{}},
+		"wrong engine key":          {func(t *tally) { t.status = 401 }, finished, 1, quota.Use{}},
+		"rejected":                  {func(t *tally) { t.status = 400 }, finished, 1, rejected},
+		"rejected after generating": {func(t *tally) { t.status, t.fitsContext = 400, true }, finished, 5, used(100, 50, false)},
+		"error with status 200":     {func(t *tally) { t.status, t.failed = 200, true }, finished, 1, rejected},
+		"reset before the reply":    {func(*tally) {}, broken, 5, rejected},
+		"plain call cut":            {func(*tally) {}, abandoned, 3, used(100, 30, false)},
+		"plain call cut late":       {func(*tally) {}, abandoned, 3000, used(100, 500, false)},
+		"stream cut in prefill":     {func(t *tally) { t.stream, t.status = true, 200 }, abandoned, 9, used(100, 0, false)},
+		"stream cut":                {counted, abandoned, 3.1, used(90, 40, true)},
+		"stream cut, count lags":    {counted, abandoned, 8, used(90, 140, true)},
+		"engine died in stream":     {counted, broken, 8, used(90, 40, true)},
 		"stream without counts": {func(t *tally) {
 			t.stream, t.status, t.events, t.firstToken = true, 200, 7, at(1)
 		}, abandoned, 3, used(100, 20, false)},
