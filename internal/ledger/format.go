@@ -22,10 +22,13 @@ const (
 // RedisKey names the hash that holds the row.
 func (k Key) RedisKey() string { return redisconn.Key(k.Tenant, keyKind, monthOf(k.Day)) }
 
-// RedisField names the entry within its hash.
-func (e Entry) RedisField() string {
-	return e.Day + separator + redisconn.Escape(e.Key.Key) + separator + redisconn.Escape(e.Pool) +
-		separator + string(e.Kind) + separator + redisconn.Escape(e.Cause)
+// AppendRedisField appends the name of the entry within its hash.
+func (e *Entry) AppendRedisField(field []byte) []byte {
+	field = append(field, e.Day...)
+	for _, part := range [...]string{e.Key.Key, e.Pool, string(e.Kind), e.Cause} {
+		field = append(append(field, separator...), redisconn.Escape(part)...)
+	}
+	return field
 }
 
 // addStored adds one field of a tenant's hash.

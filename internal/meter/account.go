@@ -14,12 +14,14 @@ import (
 type derived struct {
 	// key identifies the account in either store, and groupKey its group.
 	key, groupKey string
+	// keyArgument is key, ready to be sent.
+	keyArgument any
 	// meters is the set of the meters' ids, as bits.
 	meters uint32
 	// sorted has the meters in the order of their ids, which is how the script takes them.
 	sorted []Meter
 	// limits is the end of the account's description in a parcel.
-	limits    words
+	limits    message
 	calendars atomic.Pointer[calendar]
 }
 
@@ -31,6 +33,7 @@ func (a *Account) derive() *derived {
 	if a.isOverflow {
 		d.key = redisconn.Key(a.Tag, "overflow", a.Name)
 	}
+	d.keyArgument = d.key
 	if a.Group != "" {
 		d.groupKey = redisconn.Key(a.Tag, "group", a.Group)
 	}
@@ -38,14 +41,14 @@ func (a *Account) derive() *derived {
 	if !slices.IsSortedFunc(a.Meters, byID) {
 		d.sorted = slices.SortedFunc(slices.Values(a.Meters), byID)
 	}
-	d.limits = make(words, 0, 2*wordSize*len(d.sorted))
+	d.limits = make(message, 0, 64)
 	for _, m := range d.sorted {
 		d.meters |= 1 << m.id()
-		d.limits = d.limits.floats(m.ceiling())
+		d.limits = d.limits.float(m.ceiling())
 	}
 	for _, m := range d.sorted {
 		if m.Shape == Bucket {
-			d.limits = d.limits.floats(a.refill(m))
+			d.limits = d.limits.float(a.refill(m))
 		}
 	}
 	a.derived.Store(d)

@@ -1,4 +1,4 @@
--- An account's stored record, and how time changes it. batch.lua follows in the same script.
+-- An account's stored record, and how time changes it. batch.lua follows it in one function, which runs once.
 --
 -- Redis keeps no record of single holds. An account knows only how much is held in total, and how much of that
 -- was last renewed in each earlier second; the limiter knows its own holds, and says which second to release
@@ -55,13 +55,16 @@ local layouts = remembered(function(meters)
   return { ids = ids, cells = cells, shapes = shapes, count = count, buckets = buckets, leases = cell }
 end)
 
--- within places the meters of one layout in the cells of a wider one.
-local function within(layout, wider)
-  local cellOf, cells = {}, {}
-  for i, id in ipairs(wider.ids) do cellOf[id] = wider.cells[i] end
-  for i, id in ipairs(layout.ids) do cells[i] = cellOf[id] end
-  return { cells = cells, shapes = layout.shapes, count = layout.count, buckets = layout.buckets }
-end
+-- plans[all][some] places some meters in the cells of a record that has all.
+local plans = remembered(function(all)
+  local cellOf = {}
+  for i, id in ipairs(layouts[all].ids) do cellOf[id] = layouts[all].cells[i] end
+  return remembered(function(some)
+    local layout, cells = layouts[some], {}
+    for i, id in ipairs(layout.ids) do cells[i] = cellOf[id] end
+    return { cells = cells, shapes = layout.shapes, count = layout.count, buckets = layout.buckets }
+  end)
+end)
 
 -- earlierLeases removes the earlier leases from an account, and returns them as { second, held by id }.
 local function earlierLeases(account)
@@ -102,7 +105,7 @@ end
 -- widen gives an account empty cells for more meters.
 local function widen(account, meters)
   local leases, narrow, wide = earlierLeases(account), layouts[account[METERS]], layouts[meters]
-  local before, moved = { unpack(account, 1, narrow.leases) }, within(narrow, wide).cells
+  local before, moved = { unpack(account, 1, narrow.leases) }, plans[meters][account[METERS]].cells
   for cell = CELLS, wide.leases - 1 do account[cell] = 0 end
   for i, cell in ipairs(narrow.cells) do
     for part = 0, i <= narrow.buckets and 2 or 1 do account[moved[i] + part] = before[cell + part] end
@@ -168,7 +171,7 @@ local function load(key, spec, record, meters, calendar)
   if account[METERS] ~= meters then
     local all = bit.bor(account[METERS], meters)
     if all ~= account[METERS] then widen(account, all) end
-    plan = within(plan, layouts[all])
+    plan = plans[all][meters]
   end
   account[PLAN] = plan
 
@@ -177,10 +180,10 @@ local function load(key, spec, record, meters, calendar)
     account[SECOND] = thisSecond
   end
   if account[DAY_END] <= now then
-    account[DAY_END] = startPeriod(account, DAY, unpackNumbers('<ddd', calendar))
+    account[DAY_END] = startPeriod(account, DAY, cmsgpack.unpack(calendar))
   end
   if account[MONTH_END] <= now then
-    account[MONTH_END] = startPeriod(account, MONTH, unpackNumbers('<ddd', calendar, 25))
+    account[MONTH_END] = startPeriod(account, MONTH, select(4, cmsgpack.unpack(calendar)))
   end
   return account
 end

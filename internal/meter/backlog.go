@@ -11,6 +11,7 @@ func (s *Redis) rebook(c *claim, next *booking) {
 	if !c.busy && !next.open {
 		delete(l.renewals, c)
 		s.pack(l, c, next)
+		c.recycle()
 	} else {
 		wanted := *next
 		if c.wanted = &wanted; !c.busy {
@@ -53,6 +54,7 @@ func (s *Redis) pack(l *lane, c *claim, next *booking) {
 	if shed {
 		s.dropped++
 	}
+	p.wantsRecords = p.wantsRecords || next.open || !c.roomy
 	if c.booking, c.busy = *next, next.open; next.open {
 		p.renewals = append(p.renewals, c)
 	} else {

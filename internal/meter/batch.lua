@@ -1,17 +1,18 @@
 -- Applies a batch of parcels exactly once. A parcel is all that one limiter has to say about one tag.
 --
 -- KEYS  the writer's key; the accounts' keys; other keys
--- ARGV  the numbers { sequence, accounts' keys, parcels, time or 0 }; the parcels; texts
+-- ARGV  { sequence, number of accounts' keys, number of parcels, time or 0 }; the parcels; calendars
 --
--- A parcel is a row of numbers (parcel.go writes it). Meters come in the order of their ids.
---   counts       accounts, charges, takes, ledger entries; a restoration's key or 0, and the epoch that it restores
+-- A parcel is a row of MessagePack values (parcel.go writes it). Meters come in the order of their ids.
+--   counts       accounts, charges, takes, ledger entries
+--   options      1 to have the records in the reply; a restoration's key or 0, and the epoch that it restores
 --   an account   key, calendar, meters, idle timeout, group's key or 0, group's size; limits; buckets' refill a minute
 --   a charge     account, day's end, month's end, lease's second or 0 for this one; more used; more held
 --   a take       mode, longest wait, accounts; for each of those: account, amounts
 --   an entry     key, field, six counts
 --
 -- The reply is the sequence and the time, and then for each parcel either FAILED and a reason, or DONE, an outcome
--- for each take, and each account's record.
+-- for each take, and if asked for, each account's record.
 
 local CALENDAR, METER_SET, IDLE_TIMEOUT, GROUP, GROUP_SIZE, LIMITS = 1, 2, 3, 4, 5, 5 -- counted from account[SPEC]
 local FORCE, PEEK = 1, 2
@@ -21,11 +22,10 @@ local UNSURE = 'U'     -- delayed, refused or only a peek: the records before th
 local GROUP_FULL = 'G' -- the number of the account follows
 local WRITER_SECONDS, LEDGER_SECONDS, RESTORED_SECONDS = '3600', '34646400', '2764800' -- an hour, 401 and 32 days
 
-local sequence, accountKeys, parcels, fixedTime = unpackNumbers('<dddd', ARGV[1])
-local otherKeys, texts = 1 + accountKeys, 1 + parcels
-local stored = call('MGET', unpack(KEYS, 1, otherKeys))
-local reply, replyLength = {}, 0
+local unpackMessage = cmsgpack.unpack
 
+-- The batch being applied: its arguments, where two of their lists begin, its accounts' records, and its reply so far.
+local KEYS, ARGV, otherKeys, calendars, stored, reply, replyLength
 -- The parcel being applied.
 local words, accounts
 
@@ -175,7 +175,6 @@ local function take(at)
 end
 
 local function save(account)
-  if not account[KEEP] then return record(account) end
   local before, spec = account[EXPIRES], account[SPEC]
   local expires = expiry(account, words[spec + IDLE_TIMEOUT])
   account[EXPIRES] = expires
@@ -191,7 +190,7 @@ end
 
 local function addToLedger(at)
   local words = words
-  local key, field = KEYS[otherKeys + words[at]], ARGV[texts + words[at + 1]]
+  local key, field = KEYS[otherKeys + words[at]], words[at + 1]
   local before = call('HGET', key, field)
   local a, b, c, d, e, f = 0, 0, 0, 0, 0, 0
   if before then a, b, c, d, e, f = unpackNumbers('<dddddd', before) end
@@ -202,13 +201,13 @@ local function addToLedger(at)
 end
 
 local function apply(parcel)
-  words, accounts = { unpackNumbers(formats[#parcel / 8], parcel) }, { false }
-  local words, accounts, at = words, accounts, 7
-  local accountCount, charges, takes, entries, restoration, lostEpoch = unpack(words, 1, 6)
+  words, accounts = { unpackMessage(parcel) }, { false }
+  local words, accounts, at = words, accounts, 8
+  local accountCount, charges, takes, entries, wantsRecords, restoration, lostEpoch = unpack(words, 1, 7)
   say(DONE)
   for i = 1, accountCount do
     local key = 1 + words[at]
-    local account = load(key, at, stored[key], words[at + METER_SET], ARGV[texts + words[at + CALENDAR]])
+    local account = load(key, at, stored[key], words[at + METER_SET], ARGV[calendars + words[at + CALENDAR]])
     accounts[i], at = account, at + LIMITS + account[PLAN].count + account[PLAN].buckets + 1
   end
   if restoration > 0 and (accounts[1][EPOCH] == lostEpoch and lostEpoch ~= 0
@@ -217,44 +216,55 @@ local function apply(parcel)
   end
   for _ = 1, charges do at = charge(at) end
   for _ = 1, takes do at = take(at) end
-  for i = 1, accountCount do say(save(accounts[i])) end
+  for i = 1, accountCount do
+    local saved = accounts[i][KEEP] and save(accounts[i])
+    if wantsRecords == 1 then say(saved or record(accounts[i])) end
+  end
   for _ = 1, entries do at = addToLedger(at) end
 end
 
--- The writer's key holds its last reply, which answers a batch that is sent again and fences off older ones.
-local last = stored[1]
-if last then
-  local lastSequence = unpackNumbers('<d', last)
-  if lastSequence == sequence then return last end
-  if lastSequence > sequence then return redis.error_reply('ERR a later batch has been applied') end
-else
-  -- Writes before an error stay, so a user that lacks a command must fail before the first.
-  local key = KEYS[1]
+-- forbiddenCommand finds a command that the user lacks. Writes before an error stay, so that must show before the first.
+local function forbiddenCommand(key)
   for _, command in ipairs({ { 'SET', key, '' }, { 'HGET', key, '' }, { 'HSET', key, '', '' }, { 'EXPIRE', key, '1' },
     { 'PEXPIRE', key, '1' }, { 'PTTL', key }, { 'ZADD', key, '1', '' }, { 'ZCOUNT', key, '1', '1' },
     { 'ZREMRANGEBYSCORE', key, '1', '1' } }) do
-    if not redis.acl_check_cmd(unpack(command)) then
-      return redis.error_reply('NOPERM the Redis user may not run ' .. command[1])
+    if not redis.acl_check_cmd(unpack(command)) then return command[1] end
+  end
+end
+
+return function(keys, arguments)
+  local sequence, accountKeys, parcels, fixedTime = unpackMessage(arguments[1])
+  KEYS, ARGV, otherKeys, calendars = keys, arguments, 1 + accountKeys, 1 + parcels
+  stored = call('MGET', unpack(keys, 1, otherKeys))
+
+  -- The writer's key holds its last reply, which answers a batch that is sent again and fences off older ones.
+  local last = stored[1]
+  if last then
+    local lastSequence = unpackNumbers('<d', last)
+    if lastSequence == sequence then return last end
+    if lastSequence > sequence then return redis.error_reply('ERR a later batch has been applied') end
+  else
+    local command = forbiddenCommand(keys[1])
+    if command then return redis.error_reply('NOPERM the Redis user may not run ' .. command) end
+  end
+
+  local time = call('TIME')
+  microseconds = time[1] * 1000000 + time[2]
+  now = fixedTime > 0 and fixedTime or (microseconds - microseconds % 1000) / 1000
+  thisSecond = (now - now % 1000) / 1000
+
+  reply, replyLength = { pack('<dd', sequence, now), false, false, false }, 1
+  for i = 1, parcels do
+    -- One tag's damaged key must not fail the others.
+    local before = replyLength
+    local ok, failure = pcall(apply, arguments[1 + i])
+    if not ok then
+      local reason = string.sub(type(failure) == 'table' and failure.err or tostring(failure), 1, 255)
+      replyLength = before
+      say(FAILED .. string.char(#reason) .. reason)
     end
   end
+  local answer = table.concat(reply, '', 1, replyLength)
+  call('SET', keys[1], answer, 'EX', WRITER_SECONDS)
+  return answer
 end
-
-local time = call('TIME')
-microseconds = time[1] * 1000000 + time[2]
-now = fixedTime > 0 and fixedTime or (microseconds - microseconds % 1000) / 1000
-thisSecond = (now - now % 1000) / 1000
-
-say(pack('<dd', sequence, now))
-for i = 1, parcels do
-  -- One tag's damaged key must not fail the others.
-  local before = replyLength
-  local ok, failure = pcall(apply, ARGV[1 + i])
-  if not ok then
-    local reason = string.sub(type(failure) == 'table' and failure.err or tostring(failure), 1, 255)
-    replyLength = before
-    say(FAILED .. string.char(#reason) .. reason)
-  end
-end
-reply = table.concat(reply, '', 1, replyLength)
-call('SET', KEYS[1], reply, 'EX', WRITER_SECONDS)
-return reply

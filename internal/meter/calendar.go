@@ -9,7 +9,8 @@ import (
 // Redis knows no time zones, so the script picks from these the first that its own clock has not reached.
 type calendar struct {
 	days, months [3]int64
-	packed       string
+	// packed is the days and then the months, as an argument for the script.
+	packed any
 }
 
 // periods are the ends of a day and of a month.
@@ -53,7 +54,7 @@ func calendarAt(zone *time.Location, now int64) *calendar {
 		c.days[i] = midnight(year, month, day+i, zone)
 		c.months[i] = midnight(year, month+time.Month(i), 1, zone)
 	}
-	c.packed = string(words(nil).ints(c.days[:]...).ints(c.months[:]...))
+	c.packed = string(message(nil).ints(c.days[:]...).ints(c.months[:]...))
 	latestCalendars.Store(zone.String(), zoneCalendar{zone, c})
 	return c
 }

@@ -1,6 +1,10 @@
 package meter
 
-import "github.com/tokenweir/tokenweir/internal/ledger"
+import (
+	"sync"
+
+	"github.com/tokenweir/tokenweir/internal/ledger"
+)
 
 // claim is the Redis store's own record of a hold. The store's mutex guards it.
 type claim struct {
@@ -15,10 +19,12 @@ type claim struct {
 	// busy says that a take or a renewal awaits its reply. The next change must wait too,
 	// since only the reply says which second's lease to release from.
 	busy bool
+	// roomy says that the take found all budgets far from spent, so the store need not learn what the settlement leaves.
+	roomy bool
 	// counted says that the hold is among the store's open slots.
 	counted bool
 
-	// The answer to a take or a peek. It belongs to the caller once answered is closed.
+	// The answer to a take or a peek. It belongs to the caller once answered has signalled.
 	answered  chan struct{}
 	abandoned bool
 	peek      bool
@@ -43,19 +49,29 @@ const (
 	noLease    = -1
 )
 
+var spareClaims = sync.Pool{New: func() any { return &claim{answered: make(chan struct{}, 1)} }}
+
 func newClaim(accounts []*Account, row ledger.Key) *claim {
-	c := &claim{tag: row.Tenant, row: row}
-	c.parts = c.inline[:0]
+	c := spareClaims.Get().(*claim)
+	c.tag, c.row, c.parts = row.Tenant, row, c.inline[:0]
 	for _, a := range accounts {
 		c.tag, c.parts = a.Tag, append(c.parts, part{account: a, second: noLease})
 	}
 	return c
 }
 
+// recycle ends the life of a settled claim. An abandoned one may still be in its caller's hands.
+func (c *claim) recycle() {
+	if !c.abandoned {
+		*c = claim{answered: c.answered}
+		spareClaims.Put(c)
+	}
+}
+
 // fail answers a caller that is still waiting. Should the take go through after all, it will be undone.
 func (c *claim) fail(err error) {
 	if !c.abandoned {
 		c.abandoned, c.err = true, err
-		close(c.answered)
+		c.answered <- struct{}{}
 	}
 }

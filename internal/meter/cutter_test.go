@@ -87,7 +87,7 @@ func (c *cutter) relay(client net.Conn) {
 			return
 		}
 		command, where := buffer[:n], never
-		if bytes.Contains(command, []byte("evalsha")) {
+		if bytes.Contains(command, []byte("fcall")) {
 			where = cut(c.next.Swap(int32(never)))
 		}
 		switch where {

@@ -45,20 +45,20 @@ func (k *knowledge) count(c *claim, change int64) {
 	}
 }
 
-// observe notes an account's latest state. scratch has room for its cells.
-func (k *knowledge) observe(a *Account, r record, scratch []cell, now int64) {
-	v, key := r.view(a, scratch, now), a.derive().key
+// observe notes an account's latest state.
+func (k *knowledge) observe(a *Account, r record, now int64) {
+	key := a.derive().key
 	spends := k.nearlySpent[key]
 	remembered := spends != nil
-	for i, m := range a.Meters {
+	for _, m := range a.Meters {
 		if !m.Shape.IsBudget() {
 			continue
 		}
 		if remembered {
 			spends = slices.DeleteFunc(spends, func(s Spend) bool { return s.meter().id() == m.id() })
 		}
-		if used := v.cells[i].used; used > m.ceiling()*(100-outagePercent)/100 {
-			until := v.end(m.Shape)
+		if used := r.float(r.find(m)); used > m.ceiling()*(100-outagePercent)/100 {
+			until := r.periods().end(m.Shape)
 			if m.Shape == Lifetime {
 				until = r.int(recordExpires)
 			}

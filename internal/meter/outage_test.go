@@ -259,7 +259,7 @@ func TestRedisThatAnswersButCannotWrite(t *testing.T) {
 	for cause, commands := range map[string]struct{ begin, end []any }{
 		"OOM":        {[]any{"config", "set", "maxmemory", 1}, []any{"config", "set", "maxmemory", 0}},
 		"NOREPLICAS": {[]any{"config", "set", "min-replicas-to-write", 1}, []any{"config", "set", "min-replicas-to-write", 0}},
-		"NOPERM":     {[]any{"acl", "setuser", "default", "-evalsha"}, []any{"acl", "setuser", "default", "+evalsha"}},
+		"NOPERM":     {[]any{"acl", "setuser", "default", "-fcall"}, []any{"acl", "setuser", "default", "+fcall"}},
 		"READONLY":   {[]any{"replicaof", "127.0.0.1"}, []any{"replicaof", "no", "one"}},
 	} {
 		t.Run(cause, func(t *testing.T) {
@@ -315,7 +315,7 @@ func TestForgottenScriptIsNoOutage(t *testing.T) {
 	store, a := newRedis(t, server.Config(), newClock()), account("t", usdPerDay(dollar))
 	for range 2 {
 		spend(t, store, cent, a)
-		server.Do("script", "flush")
+		server.Do("function", "flush")
 	}
 	wantBudget(t, store, a, 2*cent, 0)
 }

@@ -26,6 +26,8 @@ type parcel struct {
 
 	words   int
 	settled int // holds that ended in it
+	// wantsRecords asks for the accounts' new state, which most settlements have no use for.
+	wantsRecords bool
 	// follows says that an earlier parcel of the tag may be queued, which must not go in the same batch.
 	follows bool
 	// done, if anyone made it, is closed when the parcel has been applied or given up with err.
@@ -119,7 +121,7 @@ func (p *parcel) rebook(c *claim, part part, next *booking) {
 }
 
 func (p *parcel) addTake(c *claim) {
-	p.takes = append(p.takes, c)
+	p.takes, p.wantsRecords = append(p.takes, c), true
 	p.words += 3
 	for _, part := range c.parts {
 		p.account(part.account)
@@ -166,35 +168,39 @@ const (
 	modePeek
 )
 
-// encode appends the parcel in the form that batch.lua describes, and adds its keys and texts to the call.
-func (p *parcel) encode(w words, call *scriptCall, now int64) words {
-	w = w.ints(int64(len(p.accounts)), int64(len(p.charges)), int64(len(p.takes)), int64(len(p.entries)),
-		call.otherKey(p.restoration), p.lostEpoch)
+// encode appends the parcel in the form that batch.lua describes, and adds its keys and calendars to the call.
+func (p *parcel) encode(out message, call *scriptCall, now int64) message {
+	var wantsRecords int64
+	if p.wantsRecords {
+		wantsRecords = 1
+	}
+	out = out.ints(int64(len(p.accounts)), int64(len(p.charges)), int64(len(p.takes)), int64(len(p.entries)),
+		wantsRecords, call.otherKey(p.restoration), p.lostEpoch)
 	for _, a := range p.accounts {
 		d := a.derive()
 		idle := a.IdleTimeout.Milliseconds()
-		w = w.ints(call.accountKey(d), call.calendar(a.calendar(now)), int64(d.meters), idle,
+		out = out.ints(call.accountKey(d), call.calendar(a.calendar(now)), int64(d.meters), idle,
 			call.otherKey(d.groupKey), int64(a.GroupSize))
-		w = append(w, d.limits...)
+		out = append(out, d.limits...)
 	}
 	for _, c := range p.charges {
-		w = w.ints(int64(c.account+1), c.dayEnd, c.monthEnd, c.second)
-		w = w.ints(p.amounts[c.amounts:][:2*len(p.accounts[c.account].Meters)]...)
+		out = out.ints(int64(c.account+1), c.dayEnd, c.monthEnd, c.second)
+		out = out.ints(p.amounts[c.amounts:][:2*len(p.accounts[c.account].Meters)]...)
 	}
 	for _, c := range p.takes {
-		w = w.ints(c.mode(), c.maxWait, int64(len(c.parts)))
+		out = out.ints(c.mode(), c.maxWait, int64(len(c.parts)))
 		for _, part := range c.parts {
-			w = w.ints(int64(p.find(part.account) + 1))
+			out = out.ints(int64(p.find(part.account) + 1))
 			for _, m := range part.account.derive().sorted {
-				w = w.ints(c.uses(m, true) + c.holds(m))
+				out = out.ints(c.uses(m, true) + c.holds(m))
 			}
 		}
 	}
 	for i := range p.entries {
 		e := &p.entries[i]
-		w = w.ints(call.otherKey(e.RedisKey()), call.text(e.RedisField())).ints(e.counts[:]...)
+		out = out.ints(call.otherKey(e.RedisKey())).text(e.AppendRedisField).ints(e.counts[:]...)
 	}
-	return w
+	return out
 }
 
 func (c *claim) mode() int64 {

@@ -111,7 +111,6 @@ func (s *Redis) Take(h *Hold) (Verdict, error) {
 		h.remote = c
 		return Verdict{Admitted: true, Readings: []Reading{}}, nil
 	}
-	c.answered = make(chan struct{})
 	s.mu.Lock()
 	s.ask(c)
 	s.mu.Unlock()
@@ -198,7 +197,7 @@ func (s *Redis) Read(ctx context.Context, accounts ...*Account) ([]Snapshot, err
 		s.mu.Lock()
 		for i := range step {
 			peeks[i] = newClaim(step[i:i+1], ledger.Key{})
-			peeks[i].peek, peeks[i].answered = true, make(chan struct{})
+			peeks[i].peek = true
 			s.ask(peeks[i])
 		}
 		s.mu.Unlock()

@@ -31,14 +31,17 @@ func (r record) periods() periods {
 	return periods{dayEnd: r.int(recordDayEnd), monthEnd: r.int(recordMonthEnd)}
 }
 
+// find gives the position of a meter's cell.
+func (r record) find(m Meter) int {
+	earlier := uint32(r.int(recordMeters)) & (1<<m.id() - 1)
+	return recordCells + 2*bits.OnesCount32(earlier) + bits.OnesCount32(earlier&metersOf(Bucket))
+}
+
 // view reads the account's meters into cells, which must have room for them.
 func (r record) view(a *Account, cells []cell, now int64) view {
 	v := view{account: a, epoch: r.int(recordEpoch), periods: r.periods(), cells: cells[:len(a.Meters)]}
-	stored := uint32(r.int(recordMeters))
 	for i, m := range a.Meters {
-		earlier := stored & (1<<m.id() - 1)
-		at := recordCells + 2*bits.OnesCount32(earlier) + bits.OnesCount32(earlier&metersOf(Bucket))
-		if m.Shape == Bucket {
+		if at := r.find(m); m.Shape == Bucket {
 			v.cells[i] = cell{used: r.float(at), at: r.float(at + 1), size: r.float(at + 2)}
 		} else {
 			v.cells[i] = cell{used: r.float(at), held: r.float(at + 1)}
@@ -101,7 +104,7 @@ func (r *reply) read(p *parcel) error {
 		}
 		r.outcomes = append(r.outcomes, o)
 	}
-	for range p.accounts {
+	for p.wantsRecords && len(r.records) < len(p.accounts) {
 		r.records = append(r.records, r.record())
 	}
 	return nil
@@ -136,8 +139,8 @@ func (s *Redis) deliver(p *parcel, r *reply) error {
 	if err := r.read(p); err != nil {
 		return err
 	}
-	for i, a := range p.accounts {
-		s.known.observe(a, r.records[i], r.cells[:], r.now)
+	for i, record := range r.records {
+		s.known.observe(p.accounts[i], record, r.now)
 	}
 	for _, c := range p.renewals {
 		for i := range c.parts {
@@ -176,7 +179,21 @@ func (s *Redis) answer(p *parcel, c *claim, o outcome, r *reply) {
 	}
 	if taken {
 		s.known.open(c)
+		c.roomy = isRoomy(c.parts, verdict.Readings)
 	}
 	c.verdict = verdict
-	close(c.answered)
+	c.answered <- struct{}{}
+}
+
+// isRoomy reports whether more than half of every budget is left.
+func isRoomy(parts []part, readings []Reading) bool {
+	for _, part := range parts {
+		for i, m := range part.account.Meters {
+			if m.Shape.IsBudget() && readings[i].Remaining <= m.Limit/2 {
+				return false
+			}
+		}
+		readings = readings[len(part.account.Meters):]
+	}
+	return true
 }

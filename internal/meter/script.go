@@ -2,7 +2,9 @@ package meter
 
 import (
 	"context"
+	"crypto/sha256"
 	_ "embed"
+	"fmt"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -13,25 +15,34 @@ var (
 	//go:embed batch.lua
 	batchLua string
 
-	// With a first line like this, a server that is read-only or out of memory refuses before anything runs.
-	scriptSource = "#!lua\n" + accountLua + batchLua
-	scriptHash   = redis.NewScript(scriptSource).Hash()
+	// The script is a Redis function, because that is set up once, where EVAL would build its closures and tables
+	// on every call. It is named for its text, so that limiters of different releases each run their own.
+	functionName = fmt.Sprintf("tokenweir_%.8x", sha256.Sum256([]byte(accountLua+batchLua)))
+	// Lua's libraries are out of reach while a function loads, so the setting up waits for the first call.
+	functionLibrary = fmt.Sprintf(`#!lua name=%[1]s
+local function setUp() %[2]s end
+local run
+redis.register_function('%[1]s', function(keys, arguments)
+  run = run or setUp()
+  return run(keys, arguments)
+end)`, functionName, accountLua+batchLua)
 )
 
 // scriptCall is a batch as the arguments of one command. A lane reuses it.
 type scriptCall struct {
-	accountKeys, otherKeys, texts []any
-	calendars                     map[*calendar]int64
-	numbers                       words
-	args                          []any
+	writerKey                         string
+	accountKeys, otherKeys, calendars []any
+	calendarNumbers                   map[*calendar]int64
+	messages                          message
+	args                              []any
 	// oneSlot says that a cluster can run the call.
 	oneSlot bool
 }
 
-// The lists of keys and texts count from 1, as Lua does.
+// The lists of keys and calendars count from 1, as Lua does.
 
 func (c *scriptCall) accountKey(d *derived) int64 {
-	c.accountKeys = append(c.accountKeys, d.key)
+	c.accountKeys = append(c.accountKeys, d.keyArgument)
 	return int64(len(c.accountKeys))
 }
 
@@ -44,56 +55,61 @@ func (c *scriptCall) otherKey(key string) int64 {
 	return int64(len(c.otherKeys))
 }
 
-func (c *scriptCall) text(text string) int64 {
-	c.texts = append(c.texts, text)
-	return int64(len(c.texts))
-}
-
 func (c *scriptCall) calendar(cal *calendar) int64 {
-	number, ok := c.calendars[cal]
+	number, ok := c.calendarNumbers[cal]
 	if !ok {
-		number = c.text(cal.packed)
-		c.calendars[cal] = number
+		c.calendars = append(c.calendars, cal.packed)
+		number = int64(len(c.calendars))
+		c.calendarNumbers[cal] = number
 	}
 	return number
 }
 
 // encode prepares the call. fixedTime, unless it is 0, replaces Redis's clock.
 func (c *scriptCall) encode(writerKey string, sequence int64, parcels []*parcel, now, fixedTime int64) {
-	if c.calendars == nil {
-		c.calendars = map[*calendar]int64{}
+	if c.calendarNumbers == nil {
+		c.calendarNumbers = map[*calendar]int64{}
 	}
-	clear(c.calendars)
-	c.accountKeys, c.otherKeys, c.texts, c.numbers = c.accountKeys[:0], c.otherKeys[:0], c.texts[:0], c.numbers[:0]
+	clear(c.calendarNumbers)
+	c.writerKey, c.messages = writerKey, c.messages[:0]
+	c.accountKeys, c.otherKeys, c.calendars = c.accountKeys[:0], c.otherKeys[:0], c.calendars[:0]
 	ends := make([]int, 0, 64)
 	for _, p := range parcels {
-		c.numbers = p.encode(c.numbers, c, now)
-		ends = append(ends, len(c.numbers))
+		c.messages = p.encode(c.messages, c, now)
+		ends = append(ends, len(c.messages))
 	}
-	header := len(c.numbers)
-	c.numbers = c.numbers.ints(sequence, int64(len(c.accountKeys)), int64(len(parcels)), fixedTime)
+	header := len(c.messages)
+	c.messages = c.messages.ints(sequence, int64(len(c.accountKeys)), int64(len(parcels)), fixedTime)
 
-	c.args = append(c.args[:0], nil, nil, 1+len(c.accountKeys)+len(c.otherKeys), writerKey)
+	c.args = append(c.args[:0], "fcall", functionName, 1+len(c.accountKeys)+len(c.otherKeys), writerKey)
 	c.args = append(append(c.args, c.accountKeys...), c.otherKeys...)
-	c.args = append(c.args, []byte(c.numbers[header:]))
+	c.args = append(c.args, []byte(c.messages[header:]))
 	start := 0
 	for _, end := range ends {
-		c.args, start = append(c.args, []byte(c.numbers[start:end])), end
+		c.args, start = append(c.args, []byte(c.messages[start:end])), end
 	}
-	c.args = append(c.args, c.texts...)
+	c.args = append(c.args, c.calendars...)
 }
 
-// run sends the call, and with it the script if the server does not have that.
+// run sends the call, and loads the function into a server that does not have it.
 func (c *scriptCall) run(ctx context.Context, client redis.UniversalClient) ([]byte, error) {
-	reply, err := c.send(ctx, client, "evalsha", scriptHash)
-	if err != nil && redis.HasErrorPrefix(err, "NOSCRIPT") {
-		return c.send(ctx, client, "eval", scriptSource)
+	reply, err := c.send(ctx, client)
+	if err == nil || !redis.HasErrorPrefix(err, "Function not found") {
+		return reply, err
 	}
-	return reply, err
+	server := client
+	if cluster, ok := client.(*redis.ClusterClient); ok {
+		if server, err = cluster.MasterForKey(ctx, c.writerKey); err != nil {
+			return nil, err
+		}
+	}
+	if err := server.FunctionLoadReplace(ctx, functionLibrary).Err(); err != nil {
+		return nil, err
+	}
+	return c.send(ctx, client)
 }
 
-func (c *scriptCall) send(ctx context.Context, client redis.UniversalClient, command, script any) ([]byte, error) {
-	c.args[0], c.args[1] = command, script
+func (c *scriptCall) send(ctx context.Context, client redis.UniversalClient) ([]byte, error) {
 	cmd := redis.NewStringCmd(ctx, c.args...)
 	cmd.SetFirstKeyPos(3)
 	_ = client.Process(ctx, cmd)

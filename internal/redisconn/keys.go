@@ -27,7 +27,14 @@ func TagOf(key string) string {
 var escaper = strings.NewReplacer("%", "%25", "{", "%7B", "}", "%7D", "|", "%7C")
 
 // Escape frees text of braces and of "|", so that those can delimit it.
-func Escape(text string) string { return escaper.Replace(text) }
+func Escape(text string) string {
+	for _, b := range []byte(text) {
+		if b == '%' || b >= '{' {
+			return escaper.Replace(text)
+		}
+	}
+	return text
+}
 
 // Unescape reverses Escape.
 func Unescape(escaped string) string {
