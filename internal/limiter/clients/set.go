@@ -28,7 +28,6 @@ func NewSet(limit int) *Set { return &Set{limit: limit, open: map[*Conn]struct{}
 
 // Attach hooks the set into a server, which must then serve the returned listener.
 func (s *Set) Attach(server *http.Server, inner net.Listener) net.Listener {
-	limitUnsent(inner)
 	server.ConnContext = withConn
 	server.ConnState = func(conn net.Conn, state http.ConnState) { s.track(conn.(*Conn), state) }
 	return listener{inner, s}
@@ -44,6 +43,7 @@ func (l listener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
+	limitUnsent(conn)
 	return l.set.add(conn), nil
 }
 

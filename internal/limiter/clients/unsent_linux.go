@@ -9,9 +9,9 @@ import (
 const maxUnsentBytes = 64 << 10
 
 // limitUnsent keeps the kernel from queueing megabytes, which count against the container's memory,
-// for each client that does not read. Accepted connections inherit the setting.
-func limitUnsent(listener net.Listener) {
-	tcp, ok := listener.(*net.TCPListener)
+// for a client that does not read.
+func limitUnsent(conn net.Conn) {
+	tcp, ok := conn.(*net.TCPConn)
 	if !ok {
 		return
 	}

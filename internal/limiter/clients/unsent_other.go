@@ -5,4 +5,4 @@ package clients
 import "net"
 
 // limitUnsent matters only under a container's memory limit.
-func limitUnsent(net.Listener) {}
+func limitUnsent(net.Conn) {}

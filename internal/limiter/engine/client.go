@@ -21,6 +21,8 @@ const (
 	maxIdle = 3 * time.Second
 	// A connection that rested longer than this is checked before use.
 	trustedIdle = 10 * time.Millisecond
+	// maxUnreadBytes keeps the kernel from collecting megabytes, in the container's memory, behind a slow client.
+	maxUnreadBytes = 96 << 10
 )
 
 // DialFunc opens a connection.
@@ -108,6 +110,9 @@ func (c *Client) connect(ctx context.Context) (*conn, error) {
 	raw, err := c.dial(ctx, "tcp", c.address)
 	if err != nil {
 		return nil, err
+	}
+	if tcp, ok := raw.(*net.TCPConn); ok {
+		_ = tcp.SetReadBuffer(maxUnreadBytes)
 	}
 	if c.base.Scheme == "http" {
 		return newConn(raw, raw), nil
