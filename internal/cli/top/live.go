@@ -61,7 +61,7 @@ func (v *Screen) loop(ctx context.Context, in io.Reader, first Summary, source S
 	go readKeys(ctx, in, keys)
 	go poll(ctx, source, readings)
 
-	shown := reading{summary: first}
+	shown, recent := reading{summary: first}, pace{}.hasten(&first)
 	for {
 		if err := draw(shown); err != nil {
 			return err
@@ -75,6 +75,7 @@ func (v *Screen) loop(ctx context.Context, in io.Reader, first Summary, source S
 			}
 		case latest := <-readings:
 			if shown.err = latest.err; latest.err == nil {
+				recent = recent.hasten(&latest.summary)
 				shown.summary = latest.summary
 			}
 		}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 	"unicode/utf8"
 
 	"github.com/tokenweir/tokenweir/internal/cli/table"
@@ -229,9 +228,9 @@ func (e entry) note() string {
 		return ""
 	}
 	today := &e.tenant.Today
-	parts := []string{dollars(today.USD), count(float64(today.Requests)) + " requests", count(float64(tokens(today))) + " tokens"}
+	note := dollars(today.USD) + ", " + count(float64(tokens(today))) + " tokens"
 	if keys := e.tenant.keysByUse(); len(keys) > 1 && tokens(today) > 0 {
-		parts = append(parts, fmt.Sprintf("%d%% by key %s", 100*tokens(keys[0].Today)/tokens(today), keys[0].Name))
+		note += fmt.Sprintf(", %d%% by key %s", 100*tokens(keys[0].Today)/tokens(today), keys[0].Name)
 	}
-	return strings.Join(parts, ", ")
+	return note
 }

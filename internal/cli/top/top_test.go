@@ -126,7 +126,7 @@ q quit   a all limits or the tightest`)
 
 func TestAWideFrameNamesTheBusiestKeyAndExplainsStates(t *testing.T) {
 	frame := strings.Join(new(Screen).Frame(new(example()), nil, 200, 30), "\n")
-	for _, want := range []string{"RESETS", "$0.80, 30 requests, 4k tokens, 75% by key web", "Why."} {
+	for _, want := range []string{"RESETS", "$0.80, 4k tokens, 75% by key web", "Why."} {
 		if !strings.Contains(frame, want) {
 			t.Errorf("no %q in\n%s", want, frame)
 		}
@@ -211,6 +211,29 @@ func TestFigures(t *testing.T) {
 	} {
 		if got != want {
 			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
+func TestALoopThatJustBeganShowsInTheTimeLeft(t *testing.T) {
+	var recent pace
+	for _, step := range []struct {
+		after time.Duration
+		used  float64
+		want  string
+	}{
+		{0, 10, none},
+		{5 * time.Second, 15, none},
+		{40 * time.Second, 20, "5m20s"},
+		{2 * time.Minute, 20, "16m"},
+		{4 * time.Minute, 20, none}, // it has stopped
+		{5 * time.Minute, 1, none},  // a new period
+	} {
+		tenants := []v1alpha1.TenantQuota{tenant("a", v1alpha1.ReasonEnforcing, daily("tenant", "", "usdPerDay", step.used, 100))}
+		s := Summarize(noon.Add(step.after), nil, nil, tenants)
+		recent = recent.hasten(&s)
+		if got := s.Tenants[0].Limits[0].runsOut(); got != step.want {
+			t.Errorf("after %v it runs out in %s, want %s", step.after, got, step.want)
 		}
 	}
 }
