@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"os"
 	"strings"
 	"sync"
 	"syscall"
@@ -18,14 +17,6 @@ const (
 	memoryLimitMiB = 256
 	podIsFull      = "429 pool/capacity"
 )
-
-// residentMiB reads VmRSS, or its peak VmHWM.
-func (p *pod) residentMiB(field string) float64 {
-	p.t.Helper()
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.process.Pid))
-	must(p.t, err)
-	return numberAfter(p.t, string(status), field+":") / 1024
-}
 
 // endure runs one tenant's flood against a limiter while another tenant keeps calling.
 func endure(t *testing.T, configure func(*site), flood func(*pod)) {
@@ -40,14 +31,16 @@ func endure(t *testing.T, configure func(*site), flood func(*pod)) {
 	p := s.pods[0]
 	polite := s.repeat(chat{tenant: "polite", tokens: 1}, chat{tenant: "polite", tokens: 1, stream: true})
 	polite.await(t, served, 2)
+	sampledPeak := p.watchFootprint()
 	flood(p)
 	polite.stop()
 	if !p.alive() {
 		t.Fatal("the limiter died")
 	}
-	peak := p.residentMiB("VmHWM")
-	t.Logf("peak resident size: %.0f MiB; the other tenant's longest stall: %v", peak, polite.stall.Round(time.Millisecond))
-	if peak >= memoryLimitMiB {
+	resident, withSockets := p.residentPeakMiB(), sampledPeak()
+	t.Logf("peak resident size: %.0f MiB; sampled with its sockets' queues: %.0f MiB; the other tenant's longest stall: %v",
+		resident, withSockets, polite.stall.Round(time.Millisecond))
+	if max(resident, withSockets) >= memoryLimitMiB {
 		t.Errorf("a limit of %d MiB would have killed the limiter", memoryLimitMiB)
 	}
 	polite.only(t, "the other tenant", served)

@@ -27,6 +27,7 @@ type Conn struct {
 	// stalls counts the ticks, in this request, that found the same write under way as the tick before.
 	stalls     atomic.Int32
 	seenWrites uint32 // only Tick uses it
+	head       head   // only the goroutine that serves the connection uses it
 
 	mu      sync.Mutex
 	watcher Watcher
@@ -67,6 +68,9 @@ func (c *Conn) markGone() {
 
 func (c *Conn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
+	if n > 0 && (c.in(http.StateNew) || c.in(http.StateIdle)) && !c.admitHead(p[:n]) {
+		return 0, net.ErrClosed
+	}
 	if err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
 		c.markGone()
 	}

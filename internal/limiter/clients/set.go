@@ -18,6 +18,8 @@ const MaxStalls = 30
 type Set struct {
 	limit int
 	ticks atomic.Int64
+	// headCost is how much of sharedHeadCost is in use.
+	headCost atomic.Int64
 
 	mu   sync.Mutex
 	open map[*Conn]struct{}
@@ -79,6 +81,7 @@ func (s *Set) track(conn *Conn, state http.ConnState) {
 	if state != http.StateActive {
 		conn.rested.Store(s.ticks.Load())
 		conn.stalls.Store(0)
+		conn.releaseHead()
 	}
 }
 
