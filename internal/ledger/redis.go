@@ -75,9 +75,9 @@ func (r *Redis) keys(ctx context.Context, pattern string) ([]string, error) {
 	found := map[string]bool{}
 	scan := func(ctx context.Context, server redis.Cmdable) error {
 		keys := server.Scan(ctx, 0, pattern, scanStep).Iterator()
-		for keys.Next(ctx) {
+		for key := range keys.Vals(ctx) {
 			mu.Lock()
-			found[keys.Val()] = true
+			found[key] = true
 			mu.Unlock()
 		}
 		return keys.Err()

@@ -27,9 +27,13 @@ func fiveCaps(tag string) *Account {
 
 // BenchmarkRequest is a Take and a Settle. It reports CPU time, which a busy machine distorts less than elapsed
 // time. Since Redis works on one thread, its CPU time also gives the admissions a second that one shard sustains.
+// With alone set, each take and each settlement is a call of its own, as when many pods each have little to say.
 func BenchmarkRequest(b *testing.B) {
-	for _, load := range []struct{ tenants, concurrent int }{{1, 64}, {1000, 64}, {1000, 1}} {
-		b.Run(fmt.Sprintf("tenants=%d/concurrent=%d", load.tenants, load.concurrent), func(b *testing.B) {
+	for _, load := range []struct {
+		tenants, concurrent int
+		alone               bool
+	}{{1, 64, false}, {1000, 64, false}, {1000, 1, false}, {1000, 1, true}} {
+		b.Run(fmt.Sprintf("tenants=%d/concurrent=%d/alone=%t", load.tenants, load.concurrent, load.alone), func(b *testing.B) {
 			server := redistest.Start(b)
 			store := NewResilient(newRedis(b, server.Config(), nil))
 			accounts := make([]*Account, load.tenants)
@@ -54,6 +58,9 @@ func BenchmarkRequest(b *testing.B) {
 							b.Errorf("not admitted by Redis: %+v, %v", verdict, err)
 						}
 						store.Settle(h, usage(300, 1000))
+						if load.alone {
+							_ = store.Flush(b.Context())
+						}
 					}
 				})
 			}

@@ -21,6 +21,8 @@ const (
 	// A lane whose batch failed tries again at these intervals, and one without work ends after laneIdle.
 	firstRetry, lastRetry = 50 * time.Millisecond, 500 * time.Millisecond
 	laneIdle              = 5 * time.Second
+	// maxIdleLanes keeps a cluster's many tags from leaving a goroutine each.
+	maxIdleLanes = 64
 )
 
 var (
@@ -121,27 +123,33 @@ func (l *lane) run() {
 			worked = true
 			for l.sendBatch() {
 			}
+			if l.name != sharedLane && l.retire(maxIdleLanes) {
+				return
+			}
 		case <-idle.C:
-			if !worked && l.retire() {
+			if !worked && l.retire(0) {
 				return
 			}
 			worked = false
 		case <-l.store.closed:
 			for l.sendBatch() {
 			}
-			if l.retire() {
+			if l.retire(0) {
 				return
 			}
 		}
 	}
 }
 
-func (l *lane) retire() bool {
+// retire ends the lane if it has no work, and the store has more than so many lanes.
+func (l *lane) retire(keep int) bool {
 	l.store.mu.Lock()
 	defer l.store.mu.Unlock()
-	if l.hasWork() {
+	if l.hasWork() || len(l.store.lanes) <= keep {
 		return false
 	}
+	l.lingerTimer.Stop()
+	l.watchdog.Stop()
 	delete(l.store.lanes, l.name)
 	return true
 }

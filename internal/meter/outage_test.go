@@ -36,6 +36,12 @@ func (o outage) end(t *testing.T) {
 	awaitRecovery(t, o.Resilient)
 }
 
+func (o outage) lanes() int {
+	o.primary.mu.Lock()
+	defer o.primary.mu.Unlock()
+	return len(o.primary.lanes)
+}
+
 func awaitRecovery(t *testing.T, store *Resilient) {
 	t.Helper()
 	flush(t, store)
@@ -335,11 +341,7 @@ func TestCloseGivesUp(t *testing.T) {
 	o.begin(t)
 	spend(t, o, cent, account("t", usdPerDay(dollar)))
 	o.Close()
-	redistest.Await(t, "the lane to end", func() bool {
-		o.primary.mu.Lock()
-		defer o.primary.mu.Unlock()
-		return len(o.primary.lanes) == 0
-	})
+	redistest.Await(t, "the lane to end", func() bool { return o.lanes() == 0 })
 	if health := o.Health(); health.Dropped != 1 {
 		t.Fatalf("%+v", health)
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tokenweir/tokenweir/internal/fleet"
 	"github.com/tokenweir/tokenweir/internal/ledger"
+	"github.com/tokenweir/tokenweir/internal/redisconn"
 	"github.com/tokenweir/tokenweir/internal/testkit/redistest"
 )
 
@@ -30,10 +31,31 @@ func awaitCopy(t *testing.T, master, replica *redistest.Server, a *Account) {
 	redistest.Await(t, "the replica to catch up", func() bool { return replica.Holds(a.derive().key, want) })
 }
 
+// asDocumentedUser creates, on each server, the user that the manual describes.
+func asDocumentedUser(t *testing.T, config redisconn.Config, servers ...*redistest.Server) redisconn.Config {
+	for _, server := range servers {
+		server.Do(documented(t, "ACL SETUSER tokenweir on")...)
+	}
+	config.Username, config.Password = "tokenweir", "PASSWORD"
+	return config
+}
+
+// documented is the command in the manual that begins so.
+func documented(t *testing.T, beginning string) (command []any) {
+	manual, err := os.ReadFile("../../docs/redis.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for word := range strings.FieldsSeq(regexp.MustCompile(beginning + "[^`]*").FindString(string(manual))) {
+		command = append(command, word)
+	}
+	return command
+}
+
 func TestCluster(t *testing.T) {
 	t.Parallel()
 	cluster := redistest.StartCluster(t)
-	store := NewResilient(newRedis(t, cluster.Config(), newClock()))
+	store := NewResilient(newRedis(t, asDocumentedUser(t, cluster.Config(), cluster.Masters...), newClock()))
 
 	// Tags and names that would move a key to another slot if they were not escaped.
 	tenants := map[*redistest.Server]*Account{}
@@ -72,6 +94,7 @@ func TestCluster(t *testing.T) {
 
 	t.Log("a replica takes over")
 	replica := cluster.AddReplica(cluster.Masters[0])
+	asDocumentedUser(t, cluster.Config(), replica)
 	awaitCopy(t, cluster.Masters[0], replica, frozen)
 	cluster.Masters[0].Kill()
 	spend(t, store, cent/2, frozen)
@@ -86,7 +109,10 @@ func TestSentinelFailover(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			sentinel := redistest.StartSentinel(t)
-			store := NewResilient(newRedis(t, sentinel.Config(), newClock()))
+			config := asDocumentedUser(t, sentinel.Config(), sentinel.Master, sentinel.Replica)
+			sentinel.Watcher.Do(documented(t, "ACL SETUSER watcher on")...)
+			config.SentinelUsername, config.SentinelPassword = "watcher", "PASSWORD"
+			store := NewResilient(newRedis(t, config, newClock()))
 			a := account("t", slots(2), usdPerDay(dollar))
 			spendFromRedis(t, store.primary, cent, a)
 			running := admit(t, store, holdOf(0, 10*cent, a))
@@ -107,7 +133,7 @@ func TestSentinelFailover(t *testing.T) {
 func TestMovingToAClusterKeepsTheBacklog(t *testing.T) {
 	t.Parallel()
 	cluster, o := redistest.StartCluster(t), startOutage(t)
-	accounts := make([]*Account, 20)
+	accounts := make([]*Account, 3*maxIdleLanes)
 	o.begin(t)
 	for i := range accounts {
 		accounts[i] = account(strconv.Itoa(i), usdPerDay(dollar))
@@ -120,21 +146,13 @@ func TestMovingToAClusterKeepsTheBacklog(t *testing.T) {
 	for _, a := range accounts {
 		wantBudget(t, o, a, cent, 0)
 	}
+	redistest.Await(t, "idle lanes to end", func() bool { return o.lanes() <= maxIdleLanes })
 }
 
 // TestDocumentedACLSuffices runs everything that uses Redis over TLS, as the user that the manual describes.
 func TestDocumentedACLSuffices(t *testing.T) {
-	manual, err := os.ReadFile("../../docs/redis.md")
-	if err != nil {
-		t.Fatal(err)
-	}
 	server, config := redistest.StartTLS(t)
-	var setUser []any
-	for word := range strings.FieldsSeq(regexp.MustCompile("ACL SETUSER[^`]*").FindString(string(manual))) {
-		setUser = append(setUser, word)
-	}
-	server.Do(setUser...)
-	config.Username, config.Password = "tokenweir", "PASSWORD"
+	config = asDocumentedUser(t, config, server)
 	store := newRedis(t, config, nil)
 
 	a := account("t", slots(1), usdPerDay(dollar))
@@ -157,7 +175,7 @@ func TestDocumentedACLSuffices(t *testing.T) {
 	}
 
 	server.Do("acl", "setuser", "tokenweir", "-hset")
-	_, err = newRedis(t, config, nil).Take(holdOf(0, cent, a))
+	_, err := newRedis(t, config, nil).Take(holdOf(0, cent, a))
 	if err == nil || !strings.Contains(err.Error(), "may not run HSET") {
 		t.Errorf("a user without HSET: %v", err)
 	}
