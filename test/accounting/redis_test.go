@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"regexp"
 	"strconv"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -21,8 +20,7 @@ import (
 
 var seeds = flag.Int("seeds", 2, "how many seeds the crowded budget is tested with")
 
-// onRedis starts limiters that refuse, with a 503, rather than work from memory when a busy
-// machine makes Redis seem to be down.
+// onRedis starts limiters that share a real Redis.
 func onRedis(t *testing.T, limiters int, engine simengine.Config, tenants ...policy.Tenant) (*rig.Rig, *redistest.Server) {
 	t.Helper()
 	// A test that spans midnight would get a second day's budget.
@@ -31,27 +29,8 @@ func onRedis(t *testing.T, limiters int, engine simengine.Config, tenants ...pol
 			tenants[i].TimeZone = "Asia/Tokyo"
 		}
 	}
-	p, redis := rig.Policy(tenants...), redistest.Start(t)
-	p.Pool.RefuseOnOutage = true
-	return rig.Start(t, p, rig.Config{Limiters: limiters, Redis: redis, Engine: engine}), redis
-}
-
-// decided repeats a call until the store has decided on it.
-func decided(r *rig.Rig, call rig.Call) rig.Answer {
-	return decidedUntil(context.Background(), r, call, 0)
-}
-
-// decidedUntil also hangs up after so many events, unless that is 0.
-func decidedUntil(ctx context.Context, r *rig.Rig, call rig.Call, events int) rig.Answer {
-	for deadline := time.Now().Add(time.Minute); ; time.Sleep(50 * time.Millisecond) {
-		var enough func(string) bool
-		if events > 0 {
-			enough = rig.AfterEvents(events)
-		}
-		if answer := r.Until(ctx, call, enough); !strings.Contains(answer.Body, "quota store") || time.Now().After(deadline) {
-			return answer
-		}
-	}
+	redis := redistest.Start(t)
+	return rig.Start(t, rig.Policy(tenants...), rig.Config{Limiters: limiters, Redis: redis, Engine: engine}), redis
 }
 
 var brisk = simengine.Config{StepTime: 200 * time.Microsecond, DecodeTime: time.Microsecond, PrefillTime: time.Nanosecond}
@@ -65,7 +44,7 @@ func TestParallelCallsCannotAllPassBeforeAnyIsCharged(t *testing.T) {
 	go func() {
 		defer close(done)
 		together(50, func(i int) {
-			if decided(r, exact(100, 100).On(i)).Status != http.StatusOK {
+			if r.Do(exact(100, 100).On(i)).Status != http.StatusOK {
 				refusals.Add(1)
 			}
 		})
@@ -82,11 +61,11 @@ func TestADollarBuysTheSameOnAnyNumberOfPods(t *testing.T) {
 	for _, pods := range []int{1, 5} {
 		r, _ := onRedis(t, pods, simengine.Config{Instant: true}, rig.Patient("a", policy.Limits{policy.USDPerDay: rig.Dollar}))
 		for i := range 50 {
-			served(t, decided(r, exact(1000, 1000).On(i)))
+			served(t, r.Do(exact(1000, 1000).On(i)))
 		}
 		r.Restart(0)
 		for pod := range pods {
-			refused(t, decided(r, exact(1, 1).On(pod)), "tenant/usdPerDay")
+			refused(t, r.Do(exact(1, 1).On(pod)), "tenant/usdPerDay")
 		}
 		billMatchesEngine(t, r)
 	}
@@ -96,13 +75,13 @@ func TestSlotsComeBackHoweverARequestEnds(t *testing.T) {
 	r, _ := onRedis(t, 2, brisk, rig.Patient("a", policy.Limits{policy.Concurrency: 1}))
 	for i := range 20 {
 		for _, path := range generatingPaths {
-			served(t, decided(r, generate(path, 10, 3, []string{"", streamed}[i%2]).On(i)))
-			served(t, decidedUntil(t.Context(), r, generate(path, 10, 30_000, streamed).On(i), 5))
+			served(t, r.Do(generate(path, 10, 3, []string{"", streamed}[i%2]).On(i)))
+			served(t, r.Until(t.Context(), generate(path, 10, 30_000, streamed).On(i), rig.AfterEvents(5)))
 			ctx, cancel := context.WithTimeout(t.Context(), time.Duration(i)*time.Millisecond)
 			r.Until(ctx, generate(path, 10, 30_000).On(i+1), nil)
 			cancel()
 		}
-		served(t, decided(r, post("/v1/embeddings", `{"input":"a"}`)))
+		served(t, r.Do(post("/v1/embeddings", `{"input":"a"}`)))
 	}
 }
 
@@ -133,7 +112,7 @@ func TestFailuresLeaveNoHoldAndNoWrongCharge(t *testing.T) {
 			if i%7 == 0 {
 				call = chat(10, 8, `,"model":"unknown"`)
 			}
-			decided(r, call.On(i))
+			r.Do(call.On(i))
 		})
 	}
 	r.Await("every hold to end", func() bool {
@@ -145,7 +124,7 @@ func TestFailuresLeaveNoHoldAndNoWrongCharge(t *testing.T) {
 
 func TestARetryStormIsAnsweredWithoutRedis(t *testing.T) {
 	r, redis := onRedis(t, 1, simengine.Config{Instant: true}, rig.Tenant("a", policy.Limits{policy.RequestsPerDay: 1}))
-	served(t, decided(r, exact(5, 5)))
+	served(t, r.Do(exact(5, 5)))
 	scriptCalls := func() (calls int) {
 		for _, match := range regexp.MustCompile(`cmdstat_(?:eval|fcall)\w*:calls=(\d+)`).FindAllStringSubmatch(fmt.Sprint(redis.Do("INFO", "commandstats")), -1) {
 			n, _ := strconv.Atoi(match[1])
@@ -155,7 +134,7 @@ func TestARetryStormIsAnsweredWithoutRedis(t *testing.T) {
 	}
 	before, start := scriptCalls(), time.Now()
 	for i := range 2000 {
-		refused(t, decided(r, exact(5, 5).With("X-User-Id", strconv.Itoa(i))), "tenant/requestsPerDay")
+		refused(t, r.Do(exact(5, 5).With("X-User-Id", strconv.Itoa(i))), "tenant/requestsPerDay")
 	}
 	// The refusal is checked again, and the count stored, every second.
 	if calls, most := scriptCalls()-before, 20+10*int(time.Since(start).Seconds()); before == 0 || calls > most {
@@ -207,15 +186,16 @@ func randomCall(ctx context.Context, r *rig.Rig, random *rand.Rand) rig.Answer {
 	if path == messagesPath && output == 0 {
 		output = 4096
 	}
-	fields, events := `,"ignore_eos":false`, 0
+	fields := `,"ignore_eos":false`
+	var enough func(string) bool
 	if random.IntN(2) == 0 {
 		if fields += streamed; random.IntN(3) == 0 {
-			events = 1 + random.IntN(30)
+			enough = rig.AfterEvents(1 + random.IntN(30))
 		}
 	} else if random.IntN(10) == 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, time.Duration(random.IntN(50))*time.Millisecond)
 		defer cancel()
 	}
-	return decidedUntil(ctx, r, generate(path, prompt, output, fields).On(random.IntN(3)), events)
+	return r.Until(ctx, generate(path, prompt, output, fields).On(random.IntN(3)), enough)
 }

@@ -3,6 +3,7 @@ package rig
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -71,6 +72,8 @@ func Start(t testing.TB, p *policy.Policy, config Config) *Rig {
 		options.Memory = limiter.NewMemory(time.Now)
 		r.ledger = options.Memory.Ledger
 	} else {
+		// A busy test machine must not pass for an outage.
+		options.RedisTimeout = cmp.Or(options.RedisTimeout, 30*time.Second)
 		r.ledger = ledger.NewRedis(redistest.Open(t, config.Redis.Config()))
 	}
 	if options.Upstream = config.Upstream; options.Upstream == "" {
