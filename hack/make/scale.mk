@@ -1,6 +1,6 @@
 .PHONY: bench-scale test-oldest-kubernetes
 
-bench-scale: $(BIN)/redis-server $(BIN)/envtest ## Measure the manager and limiter with 1,000 and 10,000 tenants (about 15 minutes)
+bench-scale: $(BIN)/redis-server $(BIN)/envtest ## Measure the manager and limiter with 1,000 and 10,000 tenants (about 25 minutes)
 	go test -tags bench -count=1 -timeout 60m -v $(ARGS) ./test/scale
 
 OLDEST_KUBERNETES := 1.29

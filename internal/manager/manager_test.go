@@ -25,6 +25,7 @@ func TestManager(t *testing.T) {
 			"the rule follows the pods":         testRule,
 			"use, Events and metrics":           testUsage,
 			"token-signing keys reach limiters": testTokenKeys,
+			"the cache holds little":            testCacheIsLean,
 		} {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()

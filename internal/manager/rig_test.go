@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"flag"
 	"fmt"
-	"net"
 	"net/http"
 	"slices"
 	"strings"
@@ -13,7 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	eventsv1 "k8s.io/api/events/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -21,7 +19,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 	kstatus "sigs.k8s.io/cli-utils/pkg/kstatus/status"
-	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tokenweir/tokenweir/api/v1alpha1"
@@ -29,6 +26,7 @@ import (
 	"github.com/tokenweir/tokenweir/internal/fleet"
 	"github.com/tokenweir/tokenweir/internal/policy"
 	"github.com/tokenweir/tokenweir/internal/redisconn"
+	"github.com/tokenweir/tokenweir/internal/testkit/freeport"
 	"github.com/tokenweir/tokenweir/internal/testkit/kubetest"
 	"github.com/tokenweir/tokenweir/internal/testkit/redistest"
 )
@@ -56,15 +54,11 @@ type rig struct {
 }
 
 func startRig(t *testing.T) *rig {
-	ctrl.SetLogger(logr.Discard())
 	r := &rig{Cluster: kubetest.Start(t), redis: redistest.Start(t)}
 	r.conn = redistest.Open(t, r.redis.Config())
 	r.manager = rest.CopyConfig(r.ManagerUser(t).Config())
 	r.manager.Wrap(func(next http.RoundTripper) http.RoundTripper { return recorder{r, next} })
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	r.metricsAddress = listener.Addr().String()
-	must(t, listener.Close())
+	r.metricsAddress = freeport.Address(t).String()
 	r.startManager(t, "--metrics-bind-address="+r.metricsAddress)
 	t.Cleanup(func() { r.stopManager() })
 	return r

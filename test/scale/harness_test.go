@@ -4,7 +4,6 @@ package scale
 
 import (
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -53,13 +52,6 @@ func peakMB(t *testing.T, pid int) int {
 	kibibytes, err := strconv.Atoi(string(regexp.MustCompile(`VmHWM:\s+(\d+)`).FindSubmatch(status)[1]))
 	must(t, err)
 	return kibibytes * 1024 / 1e6
-}
-
-func freeAddress(t *testing.T) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	defer listener.Close()
-	return listener.Addr().String()
 }
 
 func kubeconfig(t *testing.T, cluster *kubetest.Cluster) string {

@@ -23,6 +23,7 @@ import (
 
 	"github.com/tokenweir/tokenweir/api/v1alpha1"
 	"github.com/tokenweir/tokenweir/internal/simengine"
+	"github.com/tokenweir/tokenweir/internal/testkit/freeport"
 	"github.com/tokenweir/tokenweir/internal/testkit/kubetest"
 	"github.com/tokenweir/tokenweir/internal/testkit/redistest"
 )
@@ -32,7 +33,8 @@ const (
 	tenantsPerSecret = 100
 	edits            = 9
 	activeTenants    = 200
-	idlePeriod       = time.Minute
+	afterglow        = 6 * time.Minute
+	idlePeriod       = 90 * time.Second
 
 	maxPublish   = 2 * time.Second
 	maxManagerMB = 500
@@ -64,11 +66,11 @@ func measure(t *testing.T, programs string, tenants int) {
 	s.populate(tenants)
 	s.StartPod(t, namespace, "engine", "chat", "limiter")
 	s.kubelet = startKubelet(t, s.Cluster, "chat")
-	address := freeAddress(t)
+	address := freeport.Address(t).String()
 	s.url = "http://" + address
 
 	limiter := run(t, programs, "limiter", []string{"POD_NAME=engine", "GOMEMLIMIT=204MiB"},
-		"--listen="+address, "--admin="+freeAddress(t), "--upstream="+upstream.URL, "--policy-dir="+s.kubelet.dir)
+		"--listen="+address, "--admin="+freeport.Address(t).String(), "--upstream="+upstream.URL, "--policy-dir="+s.kubelet.dir)
 	started := time.Now()
 	manager := run(t, programs, "manager", []string{"KUBECONFIG=" + kubeconfig(t, s.Cluster)}, "--limiter-image=limiter",
 		"--redis-address="+redis.Addr, "--webhook-port=0", "--metrics-bind-address=0", "--health-probe-bind-address=0")
@@ -83,16 +85,19 @@ func measure(t *testing.T, programs string, tenants int) {
 	}
 	s.revoke("with use being written", 0)
 
-	// Buckets refill, and latency samples age out, before the system is idle.
-	for deadline, writes := time.Now().Add(10*time.Minute), 1; writes > 0 && time.Now().Before(deadline); {
-		writes = s.writesDuring(idlePeriod)
+	// -short leaves out the long wait for the last requests to stop showing in status.
+	if !testing.Short() {
+		time.Sleep(afterglow)
+		idleWrites := s.writesDuring(idlePeriod)
+		t.Logf("writes in %v idle: %d", idlePeriod, idleWrites)
+		if idleWrites != 0 {
+			t.Error("an idle system must write nothing")
+		}
 	}
-	idleWrites := s.writesDuring(idlePeriod)
 	managerMB, limiterMB := peakMB(t, manager), peakMB(t, limiter)
-	t.Logf("policy %d kB; peak resident memory: manager %d MB, limiter %d MB; writes in %v idle: %d",
-		s.kubelet.size()/1000, managerMB, limiterMB, idlePeriod, idleWrites)
-	if managerMB >= maxManagerMB || limiterMB >= maxLimiterMB || idleWrites != 0 {
-		t.Errorf("want the manager under %d MB, the limiter under %d MB, and no writes", maxManagerMB, maxLimiterMB)
+	t.Logf("policy %d kB; peak resident memory: manager %d MB, limiter %d MB", s.kubelet.size()/1000, managerMB, limiterMB)
+	if managerMB >= maxManagerMB || limiterMB >= maxLimiterMB {
+		t.Errorf("want the manager under %d MB and the limiter under %d MB", maxManagerMB, maxLimiterMB)
 	}
 }
 

@@ -66,15 +66,36 @@ func (s *state) current() *snapshot {
 // adopt makes a snapshot current, and queues the work that follows from it.
 // Pools that it is the first to hold start from the given trackers.
 func (s *state) adopt(next *snapshot, resumed map[compiler.Ref]*poolState) {
+	// Publishing starts first, and goes on while thousands of tenants are compared.
+	previous := s.swap(next, resumed)
+
+	// Any tenant may have been waiting for the pods of a pool that is gone.
+	poolGone := slices.ContainsFunc(previous.pools(), func(ref compiler.Ref) bool { return next.objects[ref] == nil })
+	var changed []compiler.Ref
+	for ref, o := range next.objects {
+		if o.tenant == nil || poolGone || !reflect.DeepEqual(previous.objects[ref], o) {
+			changed = append(changed, ref)
+		}
+	}
+
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	previous := s.snapshot
-	s.snapshot = next
-	// Any tenant may have been waiting for the pods of a pool that is gone.
-	poolGone := false
-	for ref, o := range previous.objects {
+	for _, ref := range changed {
+		if o, old := next.objects[ref], previous.objects[ref]; o.tenant != nil && old != nil && old.revision != o.revision {
+			s.edited[ref] = true
+		}
+		s.unsampled[ref] = true
+		s.queueStatus(ref)
+	}
+}
+
+// swap changes the snapshot and the trackers together, so that no status calls a new revision confirmed.
+func (s *state) swap(next *snapshot, resumed map[compiler.Ref]*poolState) (previous *snapshot) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	previous, s.snapshot = s.snapshot, next
+	for ref := range previous.objects {
 		if next.objects[ref] == nil {
-			poolGone = poolGone || o.pool != nil
 			delete(s.pools, ref)
 			delete(s.edited, ref)
 			delete(s.samples, ref)
@@ -83,24 +104,14 @@ func (s *state) adopt(next *snapshot, resumed map[compiler.Ref]*poolState) {
 			s.statusQueue.Add(ref)
 		}
 	}
-	for ref, o := range next.objects {
-		if o.pool != nil {
-			if s.pools[ref] == nil {
-				s.pools[ref] = resumed[ref]
-			}
-			s.pools[ref].tracker.Declare(o.pool.policy)
-			s.poolQueue.Add(ref)
+	for _, ref := range next.pools() {
+		if s.pools[ref] == nil {
+			s.pools[ref] = resumed[ref]
 		}
-		old := previous.objects[ref]
-		if o.tenant != nil && !poolGone && reflect.DeepEqual(old, o) {
-			continue
-		}
-		if o.tenant != nil && old != nil && old.revision != o.revision {
-			s.edited[ref] = true
-		}
-		s.unsampled[ref] = true
-		s.queueStatus(ref)
+		s.pools[ref].tracker.Declare(next.objects[ref].pool.policy)
+		s.poolQueue.Add(ref)
 	}
+	return previous
 }
 
 // observe records what a look at a pool's pods found. Published is the version in its Secret,

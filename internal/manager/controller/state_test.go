@@ -33,7 +33,7 @@ func input(tenants, keysEach int) compiler.Input {
 	return in
 }
 
-func compiled(t *testing.T, in compiler.Input, previous *snapshot) *snapshot {
+func compiled(t testing.TB, in compiler.Input, previous *snapshot) *snapshot {
 	t.Helper()
 	s, err := newSnapshot(in, previous)
 	if err != nil {
@@ -85,5 +85,22 @@ func TestAnEditIsWrittenAheadOfNewTenantsAndUse(t *testing.T) {
 	}
 	if len(order) != tenants+2 || !slices.Contains(order[:2], tenantRef(30)) || !slices.Contains(order[:2], chat) || order[tenants+1] != tenantRef(tenants) {
 		t.Errorf("written in the order %v", order)
+	}
+}
+
+func BenchmarkOneEditAmongTenThousandTenants(b *testing.B) {
+	s := newState()
+	defer s.poolQueue.ShutDown()
+	defer s.statusQueue.ShutDown()
+	in := input(10000, 2)
+	for i := range in.Tenants {
+		in.Tenants[i].Spec.Limits = &v1alpha1.Limits{
+			RequestsPerMinute: new(v1alpha1.Count(20)), TokensPerMinute: new(v1alpha1.Count(40000)), TokensPerDay: new(v1alpha1.Count(i % 20)),
+		}
+	}
+	s.adopt(compiled(b, in, s.current()), map[compiler.Ref]*poolState{chat: {}})
+	for b.Loop() {
+		in.Tenants[0].Spec.Suspend = !in.Tenants[0].Spec.Suspend
+		s.adopt(compiled(b, in, s.current()), nil)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -22,6 +23,7 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/tokenweir/tokenweir/api/v1alpha1"
 )
@@ -42,6 +44,8 @@ type Cluster struct {
 // Start runs an API server until the test ends.
 func Start(t testing.TB) *Cluster {
 	t.Helper()
+	// Without a logger, the library prints a stack trace. Only the first call counts.
+	log.SetLogger(logr.Discard())
 	env := &envtest.Environment{
 		UseExistingCluster:       new(false),
 		CRDInstallOptions:        envtest.CRDInstallOptions{Paths: []string{configPath("crd/bases")}, ErrorIfPathMissing: true, MaxTime: patience},
