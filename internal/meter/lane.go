@@ -167,7 +167,7 @@ func (l *lane) sendBatch() bool {
 	s.mu.Unlock()
 	answer, err := l.exchange()
 	s.mu.Lock()
-	l.watched = 0
+	s.lastAnswered, l.watched = max(s.lastAnswered, l.watched), 0
 	if errors.Is(err, errNowACluster) {
 		l.queue, l.batch, l.due = slices.Concat(l.batch, l.queue), nil, true
 		return true
@@ -227,7 +227,7 @@ func (l *lane) seal() bool {
 	l.call.encode(writerKey, s.sequence, l.batch, now, fixedTime)
 	l.call.oneSlot = cluster
 	l.watched = s.sequence
-	l.watchdog.Reset(s.timeout * 4 / 5)
+	l.watchdog.Reset(s.firstWarning())
 	return true
 }
 
@@ -284,6 +284,7 @@ func (l *lane) checkProgress() {
 		l.overdue = l.watched
 		l.watchdog.Reset(l.store.timeout / 5)
 	default:
+		l.store.lastUnanswered = max(l.store.lastUnanswered, l.watched)
 		l.markDown(errNoAnswer, false)
 	}
 }

@@ -41,8 +41,10 @@ type Redis struct {
 	timeout  time.Duration
 	lanes    map[string]*lane
 	sequence int64
-	spare    []*parcel
-	known    knowledge
+	// lastAnswered and lastUnanswered are the highest sequence numbers that were answered, and that timed out.
+	lastAnswered, lastUnanswered int64
+	spare                        []*parcel
+	known                        knowledge
 	// backlog counts the charges and ledger changes that have not been answered.
 	backlog, maxBacklog int
 	dropped             int64
@@ -86,6 +88,15 @@ func (s *Redis) clock() (now, fixed int64) {
 		return now, now
 	}
 	return time.Now().UnixMilli(), 0
+}
+
+// firstWarning is how long a batch may take before it is late. While no shard has answered since one fell silent,
+// that is short, so that a request with holds on several shards does not wait out each in full.
+func (s *Redis) firstWarning() time.Duration {
+	if s.lastUnanswered > s.lastAnswered {
+		return s.timeout / 10
+	}
+	return s.timeout * 4 / 5
 }
 
 func (s *Redis) isCluster() bool {

@@ -119,8 +119,10 @@ func TestBudgetResetsAtLocalMidnight(t *testing.T) {
 				spend(t, store, 90*cent, a)
 				flush(t, store)
 
+				c.set(midnight.Add(-3 * time.Second))
+				late := admit(t, store, holdOf(0, 6*cent, a))
 				c.set(midnight.Add(-time.Millisecond))
-				late := admit(t, store, holdOf(0, 10*cent, a))
+				admit(t, store, holdOf(0, 4*cent, a))
 				if got := refuse(t, store, holdOf(0, 1, a)).Readings[1].ResetAt; got != midnight.UnixMilli() {
 					t.Fatalf("resets at %v", time.UnixMilli(got).UTC())
 				}
@@ -128,6 +130,8 @@ func TestBudgetResetsAtLocalMidnight(t *testing.T) {
 				admit(t, store, holdOf(0, dollar, a))
 				// Yesterday's request neither spends nor frees anything of today, but counts for the month.
 				store.Settle(late, usage(0, 5*cent))
+				wantBudget(t, store, a, 0, dollar)
+				c.advance(Lease)
 				wantBudget(t, store, a, 0, dollar)
 				if got := read(t, store, a).Readings[0].Spent; got != 95*cent {
 					t.Fatalf("the month has %d", got)
