@@ -86,8 +86,9 @@ func TestSoak(t *testing.T) {
 	}
 	worked, charged := s.worked().minus(steady.used).minus(capped.used), s.spent("fickle")
 	t.Logf("for the hang-ups the engines did %v, and %v was charged", worked, charged)
-	if off := charged.minus(worked).Tokens; max(off, -off) > worked.Tokens/10 {
-		t.Error("the charge is more than a tenth off")
+	// A plain call that is abandoned has no count from the engine, so its charge is an estimate.
+	if off := charged.minus(worked).Tokens; max(off, -off) > 10*worked.Requests {
+		t.Error("the charge is off by more than 10 tokens for each hang-up")
 	}
 	s.checkKeys()
 }

@@ -13,6 +13,10 @@ import (
 // MaxStalls is for how many ticks of one request a client may take nothing before it is cut off.
 const MaxStalls = 30
 
+// maxStalled is how many clients may be stalled at once. Each fills some 250 KB of socket buffers,
+// its own and the engine's, so beyond that number those that have stalled longest are cut off.
+const maxStalled = 128
+
 // Set is the open connections. At its limit a new one displaces the one that has gone longest
 // without a request, so holding connections open does not keep anybody out.
 type Set struct {
@@ -96,12 +100,20 @@ func (s *Set) list() []*Conn {
 // Tick finds the clients that do not read. Call it every second.
 func (s *Set) Tick() {
 	s.ticks.Add(1)
+	var stalled []*Conn
 	for _, conn := range s.list() {
 		writes := conn.writes.Load()
-		if writes%2 == 1 && writes == conn.seenWrites && conn.stalls.Add(1) >= MaxStalls {
-			_ = conn.Close()
+		if writes%2 == 1 && writes == conn.seenWrites {
+			conn.stalls.Add(1)
+			stalled = append(stalled, conn)
 		}
 		conn.seenWrites = writes
+	}
+	slices.SortFunc(stalled, func(a, b *Conn) int { return a.Stalls() - b.Stalls() })
+	for i, conn := range stalled {
+		if i >= maxStalled || conn.Stalls() >= MaxStalls {
+			_ = conn.Close()
+		}
 	}
 }
 

@@ -60,3 +60,19 @@ func TestAClientThatDoesNotReadIsCutOff(t *testing.T) {
 		}
 	})
 }
+
+func TestTheLongestStalledGoFirstWhenTooManyAre(t *testing.T) {
+	set := NewSet(2 * maxStalled)
+	raw := make([]fakeConn, maxStalled+1)
+	for i := range raw {
+		set.add(&raw[i]).writes.Store(1)
+		if i == 0 {
+			set.Tick()
+		}
+	}
+	set.Tick()
+	set.Tick()
+	if !raw[0].closed || set.Len() != maxStalled {
+		t.Errorf("%d are open; the first is closed: %v", set.Len(), raw[0].closed)
+	}
+}
