@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -67,20 +66,13 @@ func startEngine(t *testing.T, config simengine.Config) string {
 	return server.URL
 }
 
-func postChat(ctx context.Context, client *http.Client, url, key string, promptTokens, maxTokens int) (*http.Response, error) {
-	body := fmt.Sprintf(`{"model":"tiny","max_tokens":%d,"messages":[{"role":"user","content":%q}]}`, maxTokens, simengine.Text(promptTokens))
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url+"/v1/chat/completions", strings.NewReader(body))
-	if err != nil {
-		return nil, err
-	}
-	request.Header.Set("Authorization", "Bearer "+key)
-	request.Header.Set("Content-Type", "application/json")
-	return client.Do(request)
-}
-
 func (s *served) expect(t *testing.T, key string, status int) http.Header {
 	t.Helper()
-	response, err := postChat(t.Context(), http.DefaultClient, "http://"+s.Listen, key, 5, 5)
+	const chat = `{"model":"tiny","max_tokens":5,"messages":[{"role":"user","content":"Hello"}]}`
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, "http://"+s.Listen+"/v1/chat/completions", strings.NewReader(chat))
+	kubetest.Must(t, err)
+	request.Header = http.Header{"Authorization": {"Bearer " + key}, "Content-Type": {"application/json"}}
+	response, err := http.DefaultClient.Do(request)
 	kubetest.Must(t, err)
 	defer response.Body.Close()
 	if body, _ := io.ReadAll(response.Body); response.StatusCode != status {

@@ -20,19 +20,17 @@ var recordedMonth = sync.OnceValue(func() string { return time.Now().UTC().Forma
 func recordUse(t *testing.T, redis *redistest.Server, tenants ...string) {
 	t.Helper()
 	store := meter.NewRedis(redistest.Open(t, redis.Config()))
+	store.SetTimeout(time.Minute)
 	for _, id := range tenants {
-		var hold *meter.Hold
-		kubetest.Eventually(t, func() error {
-			hold = &meter.Hold{
-				Accounts: []*meter.Account{(&policy.Tenant{ID: id}).Account()},
-				Row:      ledger.Key{Day: recordedMonth() + "-01", Tenant: id, Key: "web", Pool: "ns/chat"},
-			}
-			_, err := store.Take(hold)
-			return err
-		})
+		hold := &meter.Hold{
+			Accounts: []*meter.Account{(&policy.Tenant{ID: id}).Account()},
+			Row:      ledger.Key{Day: recordedMonth() + "-01", Tenant: id, Key: "web", Pool: "ns/chat"},
+		}
+		_, err := store.Take(hold)
+		kubetest.Must(t, err)
 		store.Settle(hold, meter.Usage{Amounts: meter.Amounts{meter.Requests: 1, meter.NanoUSD: 60_000}, InputTokens: 100})
 	}
-	kubetest.Eventually(t, func() error { return store.Flush(t.Context()) })
+	kubetest.Must(t, store.Flush(t.Context()))
 }
 
 func TestUsageSelectsAndSplits(t *testing.T) {

@@ -22,6 +22,7 @@ func fillLedger(t *testing.T, redis *redistest.Server, month string, tenants int
 	t.Helper()
 	conn := redistest.Open(t, redis.Config())
 	store, first := meter.NewRedis(conn), &policy.Tenant{ID: "inference/" + tenantName(0)}
+	store.SetTimeout(time.Minute)
 	for day := 1; day <= billedDays; day++ {
 		for _, key := range []string{"web", "ci"} {
 			row := ledger.Key{Day: fmt.Sprintf("%s-%02d", month, day), Tenant: first.ID, Key: key, Pool: "inference/chat"}

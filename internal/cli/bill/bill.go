@@ -2,9 +2,7 @@
 package bill
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -18,8 +16,15 @@ var Dimensions = []string{"tenant", "key", "pool", "day"}
 type Bill struct {
 	month string
 	by    []string
-	lines map[labels]*amounts
-	total amounts
+	// lines are in the order of arrival, which is nearly sorted already.
+	lines []*line
+	index map[labels]*line
+	total line
+}
+
+type line struct {
+	labels labels
+	amounts
 }
 
 // labels are a line's values for the bill's dimensions, in the bill's order.
@@ -46,19 +51,21 @@ func New(month string, by []string) (*Bill, error) {
 	if key := slices.Index(by, "key"); key >= 0 && !slices.Contains(by, "tenant") {
 		by = slices.Insert(slices.Clone(by), key, "tenant")
 	}
-	return &Bill{month: month, by: by, lines: map[labels]*amounts{}}, nil
+	return &Bill{month: month, by: by, index: map[labels]*line{}}, nil
 }
 
 // Add counts a row.
 func (b *Bill) Add(row ledger.Row) {
-	var line labels
+	var key labels
 	for i, dimension := range b.by {
-		line[i] = label(row.Key, dimension)
+		key[i] = label(row.Key, dimension)
 	}
-	if b.lines[line] == nil {
-		b.lines[line] = &amounts{}
+	sums := b.index[key]
+	if sums == nil {
+		sums = &line{labels: key}
+		b.index[key], b.lines = sums, append(b.lines, sums)
 	}
-	b.lines[line].add(row)
+	sums.add(row)
 	b.total.add(row)
 }
 
@@ -88,8 +95,7 @@ func (a *amounts) add(row ledger.Row) {
 	a.nanoUSD += row.NanoUSD
 }
 
-func (b *Bill) sortedLines() []labels {
-	return slices.SortedFunc(maps.Keys(b.lines), func(x, y labels) int {
-		return slices.CompareFunc(x[:], y[:], cmp.Compare)
-	})
+func (b *Bill) sortedLines() []*line {
+	slices.SortFunc(b.lines, func(x, y *line) int { return slices.CompareFunc(x.labels[:], y.labels[:], strings.Compare) })
+	return b.lines
 }

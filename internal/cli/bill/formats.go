@@ -56,7 +56,7 @@ func (b *Bill) WriteTable(w io.Writer) error {
 		out.Columns = append(out.Columns, table.Column{Title: name.title, AlignRight: true})
 	}
 	for _, line := range b.sortedLines() {
-		out.Add(slices.Concat(line[:len(b.by)], b.lines[line].rounded())...)
+		out.Add(slices.Concat(line.labels[:len(b.by)], line.rounded())...)
 	}
 	total := labels{"TOTAL " + b.month}
 	out.Add(slices.Concat(total[:len(b.by)], b.total.rounded())...)
@@ -76,9 +76,9 @@ func (b *Bill) WriteCSV(w io.Writer) error {
 	}
 	for _, line := range b.sortedLines() {
 		for i := range b.by {
-			record[i] = neverAFormula(line[i])
+			record[i] = neverAFormula(line.labels[i])
 		}
-		copy(record[len(b.by):], b.lines[line].exact())
+		copy(record[len(b.by):], line.exact())
 		if err := out.Write(record); err != nil {
 			return err
 		}
@@ -97,29 +97,39 @@ func neverAFormula(text string) string {
 
 // WriteJSON writes exact amounts, a line of text for each line of the bill.
 func (b *Bill) WriteJSON(w io.Writer) error {
-	out := bufio.NewWriter(w) // keeps the first error for Flush
-	fmt.Fprintf(out, "{\n  \"month\": %s,\n  \"total\": %s,\n  \"rows\": [", quote(b.month), jsonObject(nil, labels{}, &b.total))
+	out, quoted := bufio.NewWriter(w), quotedNames{} // the writer keeps its first error for Flush
+	fmt.Fprintf(out, "{\n  \"month\": %s,\n  \"total\": %s,\n  \"rows\": [", quoted.get(b.month), b.total.appendJSON(nil, nil, quoted))
 	separator := "\n    "
 	for _, line := range b.sortedLines() {
-		fmt.Fprint(out, separator, jsonObject(b.by, line, b.lines[line]))
+		_, _ = out.Write(line.appendJSON(append(out.AvailableBuffer(), separator...), b.by, quoted))
 		separator = ",\n    "
 	}
 	fmt.Fprint(out, "\n  ]\n}\n")
 	return out.Flush()
 }
 
-func jsonObject(by []string, line labels, sums *amounts) string {
-	members := make([]string, 0, len(by)+len(amountNames))
+func (l *line) appendJSON(out []byte, by []string, quoted quotedNames) []byte {
+	opening := `{"`
+	member := func(name, value string) {
+		out = append(append(append(append(out, opening...), name...), `": `...), value...)
+		opening = `, "`
+	}
 	for i, dimension := range by {
-		members = append(members, `"`+dimension+`": `+quote(line[i]))
+		member(dimension, quoted.get(l.labels[i]))
 	}
-	for i, figure := range sums.exact() {
-		members = append(members, `"`+amountNames[i].field+`": `+figure)
+	for i, figure := range l.exact() {
+		member(amountNames[i].field, figure)
 	}
-	return "{" + strings.Join(members, ", ") + "}"
+	return append(out, '}')
 }
 
-func quote(text string) string {
-	quoted, _ := json.Marshal(text) // a string always encodes
-	return string(quoted)
+// quotedNames remembers JSON strings, since a bill repeats few names many times.
+type quotedNames map[string]string
+
+func (q quotedNames) get(name string) string {
+	if q[name] == "" {
+		quoted, _ := json.Marshal(name) // a string always encodes
+		q[name] = string(quoted)
+	}
+	return q[name]
 }

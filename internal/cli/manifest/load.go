@@ -97,6 +97,9 @@ func decode(d Document, kinds map[string]*definition, namespace string) (any, er
 	} else {
 		d.Object.SetNamespace("")
 	}
+	if _, written := d.Object.Object["spec"]; !written && d.Object.GetKind() == v1alpha1.KindTenantQuota {
+		return nil, d.Errorf("spec", "is missing, as in a file that was cut short; write spec: {} for a tenant without keys or limits")
+	}
 	if def != nil {
 		if err := def.admit(d); err != nil {
 			return nil, err

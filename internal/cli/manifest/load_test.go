@@ -70,6 +70,7 @@ func TestMistakesAreNamed(t *testing.T) {
 			"q.yaml:7: ModelPool ns/p: spec.mode: has no value",
 		},
 		"misspelt Secret": {validTenant + "---\napiVersion: v1\nkind: Secret\nmetadata: {name: s}\nstringdata: {a: b}\n", `Secret ns/s: unknown field "stringdata"`},
+		"cut short":       {strings.TrimSuffix(tenantHead, "spec:\n"), "TenantQuota ns/a: spec: is missing"},
 		"empty file":      {"", "q.yaml: the file is empty"},
 		"nothing of ours": {"# to come\n---\napiVersion: v1\nkind: ConfigMap\n", "found no ClusterQuota or ModelPool"},
 		"deep nesting":    {strings.Repeat("[", 20_000), "exceeded max depth"},

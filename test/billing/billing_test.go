@@ -1,18 +1,24 @@
-package cli
+// Package billing checks `tokenweir usage` against the engine's own count. It is a test program of its own
+// because it drives a real Redis from virtual time, and pooled channels must not pass between the two clocks.
+package billing
 
 import (
+	"bytes"
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"io"
-	"log/slog"
 	"maps"
 	"net/http"
+	"runtime"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/tokenweir/tokenweir/internal/cli"
 	"github.com/tokenweir/tokenweir/internal/cli/manifest"
 	"github.com/tokenweir/tokenweir/internal/limiter"
 	"github.com/tokenweir/tokenweir/internal/meter"
@@ -22,6 +28,14 @@ import (
 	"github.com/tokenweir/tokenweir/internal/testkit/kubetest"
 	"github.com/tokenweir/tokenweir/internal/testkit/pipenet"
 	"github.com/tokenweir/tokenweir/internal/testkit/redistest"
+)
+
+const (
+	poolManifest = `{apiVersion: tokenweir.io/v1alpha1, kind: ModelPool, metadata: {name: chat},
+  spec: {pricing: {inputPerMillion: 0.6, cachedInputPerMillion: 0.06, outputPerMillion: %v}}}`
+	tenantManifest = `
+---
+{apiVersion: tokenweir.io/v1alpha1, kind: TenantQuota, metadata: {name: %s}, spec: {keys: [{name: web, sha256: '%x'}]}}`
 )
 
 // billed is what a bill, or the engine, says of a tenant's month.
@@ -45,29 +59,34 @@ type twoLimiters struct {
 
 func (l *twoLimiters) declare(outputPrice int64, tenants ...string) {
 	l.outputPrice = outputPrice
-	text := object("ModelPool", "chat", fmt.Sprintf("pricing: {inputPerMillion: 0.6, cachedInputPerMillion: 0.06, outputPerMillion: %v}", float64(outputPrice)/1000))
+	text := fmt.Sprintf(poolManifest, float64(outputPrice)/1000)
 	for _, name := range tenants {
-		text += object("TenantQuota", name, "keys: ["+keyEntry("web", name)+"]")
+		text += fmt.Sprintf(tenantManifest, name, sha256.Sum256([]byte(name)))
 	}
-	o := serveOptions{namespace: "ns", redis: &l.redis, limiter: limiter.Options{Log: slog.New(slog.DiscardHandler)}}
-	compiled, err := o.compile([]manifest.File{{Name: "quotas.yaml", Text: text}})
+	set, err := manifest.Load([]manifest.File{{Name: "quotas.yaml", Text: text}}, "ns")
 	kubetest.Must(l.t, err)
+	set.Redis = &l.redis
+	compiled, _ := set.Compile()
 	for _, each := range l.limiters {
-		kubetest.Must(l.t, each.Apply(compiled))
+		kubetest.Must(l.t, each.Apply(compiled.Policies["ns/chat"]))
 	}
 }
 
 func (l *twoLimiters) use(tenant string) {
 	before := l.engine.Counters()
 	for i := range 10 {
-		response, err := postChat(l.t.Context(), l.clients[i%2], "http://limiter", tenant, 30+17*i, 5+11*i)
+		chat := fmt.Sprintf(`{"model":"tiny","max_tokens":%d,"messages":[{"role":"user","content":%q}]}`, 5+11*i, simengine.Text(30+17*i))
+		request, err := http.NewRequestWithContext(l.t.Context(), http.MethodPost, "http://limiter/v1/chat/completions", strings.NewReader(chat))
+		kubetest.Must(l.t, err)
+		request.Header = http.Header{"Authorization": {"Bearer " + tenant}, "Content-Type": {"application/json"}}
+		response, err := l.clients[i%2].Do(request)
 		kubetest.Must(l.t, err)
 		body, _ := io.ReadAll(response.Body)
 		if _ = response.Body.Close(); response.StatusCode != http.StatusOK {
 			l.t.Fatalf("%s: %s", response.Status, body)
 		}
 	}
-	after, month := l.engine.Counters(), time.Now().UTC().Format(monthLayout)
+	after, month := l.engine.Counters(), time.Now().UTC().Format("2006-01")
 	input, cached, output := after.PromptTokens-before.PromptTokens, after.CachedTokens-before.CachedTokens, after.GeneratedTokens-before.GeneratedTokens
 	if l.expected[month] == nil {
 		l.expected[month] = map[string]billed{}
@@ -96,7 +115,7 @@ func TestUsageEqualsTheEnginesCountAcrossAMonthsEndAPriceChangeAndADeletedTenant
 		defer serving.Wait()
 		defer stop()
 		for _, name := range []string{"first", "second"} {
-			each, err := limiter.New(limiter.Options{Name: name, Upstream: "http://engine", Dial: upstream.Dial})
+			each, err := limiter.New(limiter.Options{Name: name, Upstream: "http://engine", Dial: upstream.Dial, RedisTimeout: time.Minute})
 			kubetest.Must(t, err)
 			traffic := pipenet.Listen()
 			l.limiters, l.clients = append(l.limiters, each), append(l.clients, traffic.Client())
@@ -115,6 +134,10 @@ func TestUsageEqualsTheEnginesCountAcrossAMonthsEndAPriceChangeAndADeletedTenant
 		l.use("stays")
 	})
 
+	// Two collections empty every sync.Pool of what was made in virtual time.
+	runtime.GC()
+	runtime.GC()
+
 	if len(expected) != 2 {
 		t.Fatalf("the use fell in %d months", len(expected))
 	}
@@ -126,7 +149,12 @@ func TestUsageEqualsTheEnginesCountAcrossAMonthsEndAPriceChangeAndADeletedTenant
 				USD    float64
 			}
 		}
-		kubetest.Must(t, json.Unmarshal([]byte(mustRun(t, "usage", "--redis", redis.URL(), "--month", month, "-o", "json")), &report))
+		var out bytes.Buffer
+		command := cli.NewRootCommand("tokenweir")
+		command.SetOut(&out)
+		command.SetArgs([]string{"usage", "--redis", redis.URL(), "--month", month, "-o", "json"})
+		kubetest.Must(t, command.ExecuteContext(t.Context()))
+		kubetest.Must(t, json.Unmarshal(out.Bytes(), &report))
 		got := map[string]billed{}
 		for _, row := range report.Rows {
 			row.nanoUSD = policy.Amount(meter.NanoUSD, row.USD)
