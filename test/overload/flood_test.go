@@ -13,7 +13,9 @@ type flood struct {
 	setup    setup
 	sizes    []load.Size
 	capacity float64 // requests a second
-	play     func(s setup, callers ...caller) []outcome
+	// byDefault is the least part of the engine's peak throughput that any setting must give.
+	byDefault float64
+	play      func(s setup, callers ...caller) []outcome
 }
 
 // trial is one way to meet a flood.
@@ -22,7 +24,7 @@ type trial struct {
 	// change adapts the setup, and the noisy tenant.
 	change func(*setup, *caller)
 	// slowdown is the most that the polite tenant's p95 time to first token may be, against its time alone, and
-	// throughput the least part of the engine's peak. The comparisons have neither.
+	// throughput the least part of the engine's peak. 0 is no bound.
 	slowdown, throughput float64
 }
 
@@ -30,10 +32,11 @@ var (
 	unlimited = trial{name: "No limiter", change: func(s *setup, _ *caller) { s.front = noLimiter }}
 	capped    = trial{name: "FIFO cap", change: func(s *setup, _ *caller) { s.front = fifoCap }}
 	trials    = []trial{
-		{"tokenweir", func(*setup, *caller) {}, 3, 0.65},
-		{"flood not streamed", func(_ *setup, c *caller) { c.plain = true }, 3, 0.65},
-		{"slots 4× too high", func(s *setup, _ *caller) { s.slots = 4 * s.concurrency() }, 3, 0.65},
-		{"both", func(s *setup, c *caller) { s.slots, c.plain = 4*s.concurrency(), true }, 3, 0.65},
+		{"tokenweir", func(*setup, *caller) {}, 3, 0},
+		{"flood not streamed", func(_ *setup, c *caller) { c.plain = true }, 3, 0},
+		{"slots 4× too high", func(s *setup, _ *caller) { s.slots = 4 * s.concurrency() }, 3, 0},
+		{"both", func(s *setup, c *caller) { s.slots, c.plain = 4*s.concurrency(), true }, 3, 0},
+		{"borrowBelowPercent: 75", func(s *setup, _ *caller) { s.borrowBelowPercent = 75 }, 3, 0.65},
 		{"borrowBelowPercent: 100", func(s *setup, _ *caller) { s.borrowBelowPercent = 100 }, 0, 0.95},
 	}
 )
@@ -59,7 +62,7 @@ func (f flood) run(t *testing.T) map[string]outcome {
 		slowdown := p95.Seconds() / alone.Seconds()
 		table += fmt.Sprintf("%-24s %7.3f s %9.2f %5d of %3d %9.0f%%\n", trial.name, p95.Seconds(), slowdown, refused, len(outcomes[0].results), 100*part)
 		tooSlow := trial.slowdown > 0 && (slowdown > trial.slowdown || 10*p95 > seen[capped.name].firstToken(95))
-		if s.front == tokenweir && (tooSlow || refused > 0 || part < trial.throughput) {
+		if s.front == tokenweir && (tooSlow || refused > 0 || part < max(trial.throughput, f.byDefault)) {
 			t.Errorf("%q is out of bounds", trial.name)
 			for _, r := range outcomes[0].results {
 				if r.Err != nil {
@@ -73,7 +76,7 @@ func (f flood) run(t *testing.T) map[string]outcome {
 }
 
 func simulatedFlood(t *testing.T, s setup, sizes []load.Size, measured time.Duration) map[string]outcome {
-	return flood{s, sizes, peak(s.engine, sizes), func(s setup, callers ...caller) []outcome {
+	return flood{s, sizes, peak(s.engine, sizes), 0.65, func(s setup, callers ...caller) []outcome {
 		return run(t, s, time.Minute, measured, callers...)
 	}}.run(t)
 }

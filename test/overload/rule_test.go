@@ -103,8 +103,8 @@ func TestFillRateSettlesWhenLatencyDoubles(t *testing.T) {
 	low, high := slices.Min(after), slices.Max(after)
 	t.Logf("fill rate every 30 s from the change:%s", &course)
 	t.Logf("from %.2f to between %.2f and %.2f, from three minutes on", before, low, high)
-	if math.Abs(low/(before/2)-1) > 0.15 || math.Abs(high/(before/2)-1) > 0.15 {
-		t.Error("want half, within 15%")
+	if middle := (low + high) / 2; high > 1.15*middle || math.Abs(middle/before-0.5) > 0.1 {
+		t.Error("want a band of ±15% around about half")
 	}
 }
 

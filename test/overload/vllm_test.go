@@ -1,4 +1,4 @@
-//go:build bench
+//go:build bench && unix
 
 package overload
 
@@ -6,20 +6,21 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"os/exec"
-	"syscall"
 	"testing"
 	"time"
 
 	"github.com/tokenweir/tokenweir/internal/cli/calibrate"
 	"github.com/tokenweir/tokenweir/internal/cli/calibrate/load"
 	"github.com/tokenweir/tokenweir/internal/limiter"
+	"github.com/tokenweir/tokenweir/internal/testkit/vllmtest"
 )
 
-// TestRealVLLM runs in real time, for about ten minutes. Its figures depend on the machine and on what else runs there.
+// TestRealVLLM runs in real time, for about a quarter of an hour. Its figures depend on the machine and on what else runs there.
 func TestRealVLLM(t *testing.T) {
-	const warmUp, measured = 15 * time.Second, 45 * time.Second
-	upstream, sizes, base := startVLLM(t), spread(300, 40), setup{slots: 32}
+	const warmUp, measured = 25 * time.Second, 50 * time.Second
+	// Steps are slowed, so that slots rather than the CPU are the engine's limit.
+	upstream := vllmtest.Start(t, 30*time.Millisecond, "--max-num-seqs", "32", "--max-num-batched-tokens", "2048")
+	sizes, base := spread(300, 40), setup{slots: 32}
 	// Prompts are token ids, which give exact lengths under the real tokenizer.
 	connect := func(s setup, url string) load.Client {
 		client := s.client(&http.Client{Transport: &http.Transport{DisableKeepAlives: true}}, url)
@@ -30,7 +31,9 @@ func TestRealVLLM(t *testing.T) {
 	capacity := throughput(play(connect(base, upstream), 10*time.Second, 20*time.Second, caller{sizes: sizes, clients: 64})) / (prompt + answer)
 
 	t.Run("flood", func(t *testing.T) {
-		seen := flood{base, sizes, capacity, func(s setup, callers ...caller) []outcome {
+		// This engine's steps take as long with few sequences as with many, so its throughput is in proportion to the
+		// slots in use. By default the rule fills 75% × mean ÷ p95 of them, and borrowing at least a quarter.
+		seen := flood{base, sizes, capacity, 0.25, func(s setup, callers ...caller) []outcome {
 			url := upstream
 			if s.front == tokenweir {
 				listener := listen(t)
@@ -40,7 +43,7 @@ func TestRealVLLM(t *testing.T) {
 			}
 			return play(connect(s, url), warmUp, measured, callers...)
 		}}.run(t)
-		writePlot(t, "vllm", seen, 10*time.Second)
+		writePlot(t, "vllm", seen, 15*time.Second)
 	})
 
 	t.Run("calibrate", func(t *testing.T) {
@@ -69,44 +72,4 @@ func listen(t *testing.T) net.Listener {
 		t.Fatal(err)
 	}
 	return listener
-}
-
-// startVLLM returns the URL of a vLLM whose steps are slowed, so that slots rather than the CPU are its limit.
-func startVLLM(t *testing.T) string {
-	t.Helper()
-	free := listen(t)
-	_, port, _ := net.SplitHostPort(free.Addr().String())
-	_ = free.Close()
-	log, err := os.Create(output(t, "vllm.log"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer log.Close()
-	cmd := exec.CommandContext(t.Context(), "../../hack/vllm/run.sh", port, "--max-num-seqs", "32", "--max-num-batched-tokens", "2048", "--disable-uvicorn-access-log")
-	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), "STEP_MS=30"), log, log
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) } // its engine is a child process
-	if err := cmd.Start(); err != nil {
-		t.Fatal(err)
-	}
-	exited := make(chan struct{})
-	go func() {
-		_ = cmd.Wait()
-		close(exited)
-	}()
-	t.Cleanup(func() { <-exited })
-
-	client := load.Client{HTTP: http.DefaultClient, URL: "http://127.0.0.1:" + port}
-	for deadline := time.After(15 * time.Minute); ; {
-		if _, _, err := client.FirstModel(t.Context()); err == nil {
-			return client.URL
-		}
-		select {
-		case <-time.After(time.Second):
-			continue
-		case <-exited:
-		case <-deadline:
-		}
-		t.Fatal("vLLM did not start; see", log.Name())
-	}
 }

@@ -14,7 +14,7 @@ const (
 
 	// A stall sets the limit to this part of what the engine held. It is back at the whole after probeAfter.
 	roomKept   = 0.85
-	probeAfter = 45 * time.Second
+	probeAfter = 90 * time.Second
 	// An engine is taken to have room for leastRoom sequences, and for provenPart of the most that it has run lately.
 	leastRoom      = 8
 	provenPart     = 0.8
