@@ -8,6 +8,7 @@ import (
 	"net"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -82,9 +83,16 @@ func TestTwoThousandStreams(t *testing.T) {
 	})
 }
 
+const largeBody = 20_000_000
+
+func imageBody() string {
+	return `{"max_tokens":1,"messages":[{"role":"user","content":[{"type":"image_url","image_url":{"url":"data:image/png;base64,` +
+		strings.Repeat("A", largeBody) + `"}}]}]}`
+}
+
 func TestTwoHundredLargeBodies(t *testing.T) {
-	const size, start = 20_000_000, `{"max_tokens":1,"messages":[`
-	image := start + `{"role":"user","content":[{"type":"image_url","image_url":{"url":"data:image/png;base64,` + strings.Repeat("A", size) + `"}}]}]}`
+	const size, start = largeBody, `{"max_tokens":1,"messages":[`
+	image := imageBody()
 	const message = `{"role":"user","content":"a"}`
 	for name, c := range map[string]struct {
 		body    string
@@ -209,4 +217,31 @@ func TestLargeHeaders(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestLargeBodiesOfManyTenantsAmongIdleConnections(t *testing.T) {
+	const tenants = 8
+	endure(t, func(s *site) {
+		for i := range tenants {
+			s.addTenant(fmt.Sprint("noisy-", i), nil)
+		}
+	}, func(p *pod) {
+		p.open(8000, "GET /health HTTP/1.1\r\nHost: limiter\r\n\r\n")
+		var turn atomic.Int64
+		body := imageBody()
+		together(200, func() answer {
+			return p.post(t.Context(), chat{tenant: fmt.Sprint("noisy-", turn.Add(1)%tenants)}, strings.NewReader(body), int64(len(body)))
+		}).only(t, "the bodies", served, podIsFull)
+	})
+}
+
+// Open routes need no key. A long model name makes their replies too large for the sockets' buffers.
+func TestOpenRoutesForClientsThatNeverRead(t *testing.T) {
+	endure(t, func(s *site) { s.engine.Model = strings.Repeat("m", 30_000) }, func(p *pod) {
+		conns := p.open(4000, "GET /metrics HTTP/1.1\r\nHost: limiter\r\n\r\n")
+		time.Sleep(10 * time.Second)
+		for _, conn := range conns {
+			_ = conn.Close()
+		}
+	})
 }

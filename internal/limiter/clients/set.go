@@ -2,6 +2,7 @@
 package clients
 
 import (
+	"cmp"
 	"maps"
 	"net"
 	"net/http"
@@ -97,11 +98,28 @@ func (s *Set) list() []*Conn {
 	return slices.Collect(maps.Keys(s.open))
 }
 
-// Tick finds the clients that do not read. Call it every second.
+// Tick closes connections that only take up memory. Call it every second.
 func (s *Set) Tick() {
-	s.ticks.Add(1)
+	now := s.ticks.Add(1)
+	conns := s.list()
+	cutStalled(conns)
+	s.trimIdle(conns, now)
+}
+
+// trimIdle keeps connections that rested through a whole tick to a third of the limit, so that they leave room for bodies.
+func (s *Set) trimIdle(conns []*Conn, now int64) {
+	idle := slices.DeleteFunc(conns, func(c *Conn) bool { return !c.in(http.StateIdle) || c.rested.Load() >= now-1 })
+	slices.SortFunc(idle, func(a, b *Conn) int { return cmp.Compare(b.rested.Load(), a.rested.Load()) })
+	for _, conn := range idle[min(len(idle), s.limit/3):] {
+		if conn.in(http.StateIdle) {
+			_ = conn.Close()
+		}
+	}
+}
+
+func cutStalled(conns []*Conn) {
 	var stalled []*Conn
-	for _, conn := range s.list() {
+	for _, conn := range conns {
 		writes := conn.writes.Load()
 		if writes%2 == 1 && writes == conn.seenWrites {
 			conn.stalls.Add(1)

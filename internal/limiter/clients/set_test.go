@@ -76,3 +76,16 @@ func TestTheLongestStalledGoFirstWhenTooManyAre(t *testing.T) {
 		t.Errorf("%d are open; the first is closed: %v", set.Len(), raw[0].closed)
 	}
 }
+
+func TestIdleConnectionsAreTrimmedToAThird(t *testing.T) {
+	set := NewSet(3)
+	var raw [3]fakeConn
+	set.track(set.add(&raw[0]), http.StateActive)
+	for i := range raw[1:] {
+		set.track(set.add(&raw[1+i]), http.StateIdle)
+		set.Tick()
+	}
+	if set.Tick(); raw[0].closed || !raw[1].closed || raw[2].closed {
+		t.Errorf("want only the longer idle of the two closed: %+v", raw)
+	}
+}
