@@ -219,7 +219,7 @@ func TestBadValuesAreRefusedByName(t *testing.T) {
 		"image.repository=":                                           "no image is published",
 		"image.digest=latest":                                         "digest",
 		"manager.replicas=0":                                          "replicas",
-		"redis.persistance.enabled=true":                              "persistance",
+		"redis.volume.enabled=true":                                   "volume",
 		"redis.external.tls=true":                                     "addresses is empty",
 		"redis.external.addresses={redis://user:password@r:1}":        "addresses",
 		"redis.external.addresses={a:1,b:2}":                          "sentinel or cluster",

@@ -53,6 +53,7 @@ spec:
           metadata:
             type: object
           spec:
+            default: {}
             description: spec is the cluster's limits. It may be empty, for an object
               that only carries the brake.
             properties:

@@ -83,6 +83,7 @@ spec:
           metadata:
             type: object
           spec:
+            default: {}
             description: spec configures the pool. Every field is optional.
             properties:
               allowedFields:

@@ -69,6 +69,7 @@ spec:
           metadata:
             type: object
           spec:
+            default: {}
             description: spec is the tenant's identities and limits.
             properties:
               keys:
@@ -1102,8 +1103,6 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
             type: object
-        required:
-        - spec
         type: object
     served: true
     storage: true
