@@ -83,7 +83,7 @@ func uninstall(t *testing.T) {
 	t.Helper()
 	s := system(t)
 	release.installed = false
-	s.kubectl("delete", "modelpools", "--all", "--all-namespaces", timeoutFlag)
+	run(t, "", "kubectl", "delete", "modelpools", "--all", "--all-namespaces", timeoutFlag)
 	run(t, "", *helmPath, s.args("uninstall", "tokenweir", "--wait", timeoutFlag)...)
 	s.kubectl("delete", "crd", "clusterquotas.tokenweir.io", "modelpools.tokenweir.io", "quotatiers.tokenweir.io", "tenantquotas.tokenweir.io", timeoutFlag)
 	s.kubectl("delete", "namespace", s.name, timeoutFlag)
