@@ -149,7 +149,9 @@ func TestBatchRequestsKeepToSharedBudgets(t *testing.T) {
 	p.Tenants[0].Priority, p.Pool.Capacity.ConcurrencyPerReplica = policy.Batch, 4
 	p.Pool.Limits, p.Cluster.Limits = policy.Limits{policy.TokensPerDay: 5000, policy.Concurrency: 3}, policy.Limits{policy.USDPerDay: rig.Dollar}
 	virtual(t, p, rig.Config{Limiters: 2}, func(t *testing.T, r *rig.Rig) {
-		together(40, func(i int) { r.Do(chat(100, []int{0, 100}[i%2], []string{"", "", streamed}[i%3], `,"ignore_eos":false`).On(i / 2)) })
+		together(40, func(i int) {
+			r.Do(chat(100, []int{0, 100}[i%2], []string{"", "", streamed}[i%3], `,"ignore_eos":false`).On(i / 2))
+		})
 		engine := r.Engine.Counters()
 		if used := engine.PromptTokens + engine.GeneratedTokens; used > 5000 || used < 4700 || engine.MostOpen > 3 {
 			t.Errorf("%+v", engine)

@@ -232,8 +232,8 @@ func TestOpenHoldsAreNotASpentBudget(t *testing.T) {
 func TestBudgetsResetAtLocalMidnight(t *testing.T) {
 	for _, test := range []struct {
 		zone, day string
-		hours     time.Duration
-	}{{"Asia/Tokyo", "2027-03-14", 24}, {"America/New_York", "2027-03-14", 23}, {"America/New_York", "2027-11-07", 25}} {
+		length    time.Duration
+	}{{"Asia/Tokyo", "2027-03-14", 24 * time.Hour}, {"America/New_York", "2027-03-14", 23 * time.Hour}, {"America/New_York", "2027-11-07", 25 * time.Hour}} {
 		p := rig.Policy(rig.Tenant("a", policy.Limits{policy.USDPerDay: 100 * rig.TokenPrice}))
 		p.Tenants[0].TimeZone = test.zone
 		virtual(t, p, instant, func(t *testing.T, r *rig.Rig) {
@@ -243,10 +243,10 @@ func TestBudgetsResetAtLocalMidnight(t *testing.T) {
 			}
 			r.Restart(time.Until(midnight))
 			served(t, r.Do(exact(70, 30)))
-			if wait := retryAfter(t, refused(t, r.Do(exact(70, 30)), "tenant/usdPerDay")); wait.Round(time.Minute) != test.hours*time.Hour {
+			if wait := retryAfter(t, refused(t, r.Do(exact(70, 30)), "tenant/usdPerDay")); wait.Round(time.Minute) != test.length {
 				t.Errorf("%v: told to wait %s", test, wait)
 			}
-			r.Restart(time.Until(midnight.Add(test.hours*time.Hour - time.Second)))
+			r.Restart(time.Until(midnight.Add(test.length - time.Second)))
 			refused(t, r.Do(exact(70, 30)), "tenant/usdPerDay")
 			time.Sleep(time.Second)
 			served(t, r.Do(exact(70, 30)))

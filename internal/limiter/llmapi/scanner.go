@@ -18,9 +18,8 @@ type document struct {
 type eventKind uint8
 
 const (
-	otherEvent eventKind = iota
 	// contentEvent carries generated text.
-	contentEvent
+	contentEvent eventKind = iota + 1
 	// openingEvent comes before the engine's totals, even if it has usage.
 	openingEvent
 )
