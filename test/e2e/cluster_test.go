@@ -182,7 +182,8 @@ func (n namespace) logs(flags ...string) string {
 // describe logs what is needed to understand a failure.
 func (n namespace) describe() {
 	n.t.Helper()
-	objects, _ := try("", "kubectl", n.args("get", "pods,events", "--output=wide")...)
+	objects, _ := try("", "kubectl", n.args("get", "pods", "--output=wide")...)
+	warnings, _ := try("", "kubectl", n.args("get", "events", "--field-selector=type=Warning")...)
 	quotas, _ := try("", "kubectl", n.args("get", "modelpools,tenantquotas", `--output=jsonpath={range .items[*]}{.metadata.name} {.status}{"\n"}{end}`)...)
-	n.t.Logf("namespace %s:\n%s\n%s\n%s", n.name, objects, quotas, n.logs("--tail=30"))
+	n.t.Logf("namespace %s:\n%s\n%s\n%s", n.name, objects+warnings, quotas, n.logs("--tail=30"))
 }

@@ -81,9 +81,7 @@ func TestManagerOutage(t *testing.T) {
 	s.quotasHold()
 
 	managers.scale(managerDeployment, managerPods, 2)
-	began = time.Now()
 	eventually(t, "the policy to be repaired", func() error { return equal(metric(t, "tokenweir_policy_unreadable", admins...), 0) })
-	t.Logf("the policy was repaired in every pod %.1f s after the manager's return", time.Since(began).Seconds())
 	s.awaitReady(pool)
 	s.quotasHold()
 }

@@ -55,13 +55,27 @@ func TestPodsAreNeverWithoutTheirPool(t *testing.T) {
 	s.kubectl("wait", "--for=delete", pool, "secret/tokenweir-policy-chat", timeoutFlag)
 }
 
+// launchedByShell is a patch for one replica. The engine's image has no shell, so the engine is mounted into one that has.
+func launchedByShell(command string) string {
+	return fmt.Sprintf(`{"spec": {"replicas": 1, "template": {"spec": {
+		"volumes": [{"name": "built", "hostPath": {"path": %q}}],
+		"containers": [{"name": "vllm", "image": "busybox:local", "command": ["sh", "-c"], "args": [%q],
+			"volumeMounts": [{"name": "built", "mountPath": "/usr/local/bin"}]}]}}}}`, *artifacts, command)
+}
+
 func TestAnExposedEngineIsNotReady(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	s.apply(poolManifest("") + s.tenant("team", ""))
-	// The annotation promises an engine on loopback, and leaves its command alone.
-	const enginePort = `{"spec": {"replicas": 1, "template": {"metadata": {"annotations": {"tokenweir.io/engine-port": "9000"}}}}}`
-	s.deploy([]string{joinPool, enginePort}, "--port=9000")
+	// The annotation promises an engine on loopback, and the webhook cannot see into the script to check.
+	launch := func(host string) {
+		const enginePort = `{"spec": {"template": {"metadata": {"annotations": {"tokenweir.io/engine-port": "9000"}}}}}`
+		s.kubectl("create", "configmap", host, "--from-literal=start.sh=exec vllm serve tiny --port 9000 --host "+host)
+		script := `{"spec": {"template": {"spec": {"volumes": [{"name": "script", "configMap": {"name": "` + host + `"}}],
+			"containers": [{"name": "vllm", "volumeMounts": [{"name": "script", "mountPath": "/mnt"}]}]}}}}`
+		s.deploy([]string{joinPool, enginePort, script, launchedByShell("exec sh /mnt/start.sh")})
+	}
+	launch("0.0.0.0")
 
 	const degraded = `{.status.conditions[?(@.type=="Degraded")].reason}`
 	s.awaitField(pool, degraded, "EngineExposed")
@@ -70,10 +84,28 @@ func TestAnExposedEngineIsNotReady(t *testing.T) {
 	must(t, r.is(503, ""))
 	t.Log(r.body)
 
-	s.deploy([]string{joinPool, enginePort}, "--port=9000", "--host=127.0.0.1")
+	launch("127.0.0.1")
 	s.awaitEngines()
 	s.awaitField(pool, degraded, "")
 	must(t, chat{key: s.key("team")}.completes(s.service()))
+}
+
+func TestAShellStringOnAPrivilegedPort(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.kubectl("create", "secret", "generic", "first", "--from-literal=VLLM_API_KEY="+s.key("engine"))
+	s.kubectl("create", "secret", "generic", "second", "--from-literal=HF_HOME=/tmp")
+	s.apply(poolManifest("defaultTenant: team") + s.tenant("team", ""))
+	s.deploy([]string{joinPool, launchedByShell("echo starting && exec vllm serve tiny --port 80"), `{"spec": {"template": {"spec": {"containers": [{"name": "vllm",
+		"envFrom": [{"secretRef": {"name": "first"}}, {"secretRef": {"name": "second"}}],
+		"ports": [{"containerPort": 8000, "$patch": "delete"}, {"name": "http", "containerPort": 80}],
+		"livenessProbe": null}]}}}}`})
+	s.awaitEngines()
+	s.awaitReady("tenantquota/team")
+	service := s.service()
+	must(t, chat{key: s.key("team")}.completes(service))
+	must(t, chat{key: s.key("engine")}.completes(service))
+	must(t, chat{key: s.key("stranger")}.to(service).is(401, ""))
 }
 
 func TestAPodThatCannotBeProtectedIsRefused(t *testing.T) {

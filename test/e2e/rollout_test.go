@@ -53,7 +53,7 @@ func TestEditsAreInForceWhenReady(t *testing.T) {
 
 	must(t, chat{key: s.key("removed")}.completes(pods[0]))
 	watch.time("from removing a key until kubectl wait returns", func() {
-		s.patch(tenant, "{spec: {keys: ["+kept+"]}}")
+		s.apply(tenantManifest("team", "keys: ["+kept+"], limits: {requestsPerMinute: 100}"))
 		s.awaitReady(tenant)
 	})
 	s.everyPodAnswers(pods, s.key("removed"), http.StatusUnauthorized)
