@@ -81,6 +81,8 @@ func TestLimiterFlags(t *testing.T) {
 		{"hybrid ranks", `command: [vllm, serve, -dp, "16", -dpl, "8", --data-parallel-hybrid-lb]`, "--gpus=8", ""},
 		{"annotations", `{metadata: {annotations: {tokenweir.io/container: b, tokenweir.io/port: "81", tokenweir.io/gpus: "0.5", tokenweir.io/log-requests: "true"}},
 			spec: {containers: [{name: a, command: [vllm, serve]}, {name: b, args: [model]}]}}`, "--listen=:81 --gpus=0.5 --log-requests", ""},
+		{"host known only at run time", `{metadata: {annotations: {tokenweir.io/engine-port: "9000"}},
+			spec: {containers: [{name: a, command: [vllm, serve, "--host=$(HOST)"]}]}}`, "--upstream=http://127.0.0.1:9000", ""},
 		{"behind a router by choice", `{metadata: {annotations: {tokenweir.io/port: "8200"}},
 			spec: {containers: [{name: r, args: [--vllm-port=8200]}, {name: b, command: [vllm, serve, --port=8200]}]}}`, "--listen=:8200", ""},
 	} {

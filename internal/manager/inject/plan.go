@@ -120,7 +120,8 @@ func (p *plan) keepEngine() *Refusal {
 		return refuse(ReasonInvalidAnnotation, "move the engine to another port, or name the clients' port in "+v1alpha1.PortAnnotation,
 			"%s is %d, which is also the port on which the limiter would listen", v1alpha1.EnginePortAnnotation, p.port)
 	}
-	if len(p.engine.launches) > 0 && !p.engine.isPrivate() && !p.args.mayHideFlags() {
+	host, _ := p.args.value(flagHost)
+	if len(p.engine.launches) > 0 && !p.engine.isPrivate() && isKnown(host) && !p.args.mayHideFlags() {
 		return refuse(ReasonEngineExposed, "give vLLM --host 127.0.0.1, or remove the annotation",
 			"%s is set, but vLLM in the container %q is not bound to 127.0.0.1", v1alpha1.EnginePortAnnotation, p.engine.container.Name)
 	}
