@@ -80,6 +80,7 @@ func (p *pod) post(ctx context.Context, c chat, body io.Reader, length int64) (a
 		return a
 	}
 	lines := bufio.NewScanner(response.Body)
+	lines.Buffer(nil, 4<<20)
 	for events := 0; lines.Scan(); {
 		heard()
 		if len(lines.Bytes()) == 0 {

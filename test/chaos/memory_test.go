@@ -245,3 +245,9 @@ func TestOpenRoutesForClientsThatNeverRead(t *testing.T) {
 		}
 	})
 }
+
+func TestLongStreamLines(t *testing.T) {
+	endure(t, func(s *site) { s.engine.Model = strings.Repeat("m", 3<<20) }, func(p *pod) {
+		together(100, func() answer { return p.chat(t.Context(), chat{tenant: "noisy", tokens: 1, stream: true}) }).only(t, "the streams", served)
+	})
+}

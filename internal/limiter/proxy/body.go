@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"os"
+	"runtime"
 	"sync"
 	"time"
 	"unsafe"
@@ -23,6 +24,7 @@ const (
 	// Buffers of 2^smallestClass to 2^largestClass bytes are reused.
 	smallestClass = 11
 	largestClass  = 20
+	hugeBody      = 4 << 20
 )
 
 // readBody reads the body into x.body, within the pod's memory. After a problem x.body has what was read.
@@ -85,6 +87,10 @@ func (x *exchange) growBody(room int64) *problem {
 	}
 	if !memory.acquire(&x.life, &x.claim, need, deadline) {
 		return outOfMemory()
+	}
+	if need >= hugeBody && memory.inUse() > memory.total/2 {
+		// The bodies whose room this one takes are still garbage, and GOMEMLIMIT does not hold back a large allocation.
+		runtime.GC()
 	}
 	x.body = append(getBuffer(int(room))[:0], old...)
 	x.dropBuffer(old)
