@@ -26,7 +26,15 @@ type gate struct {
 // showsPrefill tells whether we will see the moment at which the engine has read t's prompt.
 func (t *Ticket) showsPrefill() bool { return t.request.Stream || !t.request.Generates }
 
-func (t *Ticket) prompt() float64 { return float64(t.request.PromptTokens) }
+// prompt is the reading that t gives the engine. A prompt past longestPrompt is all but sure to be rejected unread,
+// and must not hold the gate shut while the server parses it.
+func (t *Ticket) prompt() float64 {
+	const longestPrompt = 1 << 20
+	if t.request.PromptTokens > longestPrompt*int64(t.request.Sequences) {
+		return 0
+	}
+	return float64(t.request.PromptTokens)
+}
 
 func (g *gate) off() bool { return g.batch < 0 }
 

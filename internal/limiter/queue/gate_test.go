@@ -95,10 +95,20 @@ func TestOneSmallPromptIsNoMeasureOfSpeed(t *testing.T) {
 func TestRejectedPromptReopensTheGate(t *testing.T) {
 	scenario(t, queue.Config{}, func(t *testing.T, q *queue.Queue) {
 		measure(t, q)
-		huge, next := enter(t, q, plain("a", 8_000_000)), enter(t, q, plain("a", 10))
+		huge, next := enter(t, q, plain("a", 800_000)), enter(t, q, plain("a", 10))
 		wantLoad(t, q, 1, 1)
 		huge.mustRun(t).Done(0, 0, false)
 		next.mustRun(t)
+	})
+}
+
+func TestImpossiblePromptsDoNotShutTheGate(t *testing.T) {
+	scenario(t, queue.Config{}, func(t *testing.T, q *queue.Queue) {
+		measure(t, q)
+		for _, tenant := range []string{"a", "b", "c"} {
+			enter(t, q, plain(tenant, 5_000_000))
+		}
+		enter(t, q, stream("polite", 13)).mustRun(t)
 	})
 }
 
