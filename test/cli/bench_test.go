@@ -94,6 +94,22 @@ func TestOffline(t *testing.T) {
 	}
 }
 
+func TestInject(t *testing.T) {
+	const workload = `---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: vllm}
+spec:
+  template:
+    metadata: {labels: {tokenweir.io/pool: chat}}
+    spec: {containers: [{name: vllm, image: vllm/vllm-openai, command: [sh, -c, "vllm serve tiny --port 8000"]}]}
+`
+	for _, workloads := range []int{100, 1_000} {
+		path := writeFile(t, "workloads.yaml", []byte(strings.Repeat(workload, workloads)))
+		timeCommand(t, fmt.Sprintf("inject, %d workloads", workloads), "127.0.0.1", "inject", "-f", path)
+	}
+}
+
 func TestServe(t *testing.T) {
 	engine := simengine.New(simengine.Config{Instant: true})
 	defer engine.Close()

@@ -63,7 +63,7 @@ func (d *demo) keepCalling(ctx context.Context, c chat, client int, measured *la
 		a, err := d.send(ctx, c)
 		switch {
 		case ctx.Err() != nil:
-			return nil
+			return nil //nolint:nilerr // ending the load cuts its requests
 		case err != nil:
 			return err
 		case a.status != http.StatusOK:

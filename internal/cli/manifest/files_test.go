@@ -74,10 +74,10 @@ func TestWatchReportsEachSettledChangeOnce(t *testing.T) {
 		time.Sleep(watchInterval / 2)
 		for _, step := range []struct {
 			text     string
-			readings time.Duration
+			readings int
 		}{{"first", 3}, {"sec", 1}, {"second", 5}, {"", 5}, {"second", 2}} {
 			write(t, path, step.text)
-			time.Sleep(step.readings * watchInterval)
+			time.Sleep(time.Duration(step.readings) * watchInterval)
 		}
 		stop()
 		synctest.Wait()
