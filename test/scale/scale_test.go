@@ -170,15 +170,21 @@ func isReady(tenant *v1alpha1.TenantQuota) bool {
 	return tenant.Status.ObservedGeneration == tenant.Generation && meta.IsStatusConditionTrue(tenant.Status.Conditions, v1alpha1.ConditionReady)
 }
 
+// awaitAllReady gets one tenant at a time, as listing them all again and again would be the heaviest load on the API server.
 func (s *system) awaitAllReady(tenants int) {
-	for deadline := time.Now().Add(20 * time.Minute); time.Now().Before(deadline); time.Sleep(10 * time.Second) {
-		var list v1alpha1.TenantQuotaList
-		must(s.t, s.List(s.t.Context(), &list))
-		if len(list.Items) == tenants && !slices.ContainsFunc(list.Items, func(tenant v1alpha1.TenantQuota) bool { return !isReady(&tenant) }) {
-			return
+	deadline := time.Now().Add(20 * time.Minute)
+	for i := 0; i < tenants; {
+		var tenant v1alpha1.TenantQuota
+		must(s.t, s.Get(s.t.Context(), client.ObjectKey{Namespace: namespace, Name: tenantName(i)}, &tenant))
+		switch {
+		case isReady(&tenant):
+			i++
+		case time.Now().After(deadline):
+			s.t.Fatalf("%s never became Ready: %+v", tenant.Name, tenant.Status.Rollout)
+		default:
+			time.Sleep(time.Second)
 		}
 	}
-	s.t.Fatal("some tenants never became Ready")
 }
 
 func (s *system) expectAnswer(tenant, want int) error {
