@@ -50,7 +50,7 @@ func readHead(reader *bufio.Reader, scratch []byte) (Head, []byte, error) {
 func parseHead(text string, lines int) (Head, error) {
 	const version, statusEnd = len("HTTP/1.1"), len("HTTP/1.1 200")
 	first, text, _ := strings.Cut(text, "\n")
-	if len(first) < statusEnd || !(strings.HasPrefix(first, "HTTP/1.1 ") || strings.HasPrefix(first, "HTTP/1.0 ")) {
+	if len(first) < statusEnd || (first[:version+1] != "HTTP/1.1 " && first[:version+1] != "HTTP/1.0 ") {
 		return Head{}, errMalformedHead
 	}
 	status, err := strconv.Atoi(first[version+1 : statusEnd])

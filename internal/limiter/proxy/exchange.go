@@ -52,6 +52,7 @@ type exchange struct {
 	terms   *quota.Terms // nil when nobody pays
 	ticket  *queue.Ticket
 	tally   tally
+	running bool // it has gone to the engine
 	settled bool
 	left    bool // the handler has returned
 }
@@ -112,6 +113,11 @@ func (x *exchange) read(s *snapshot) bool {
 		}
 		return false
 	}
+	return x.completeCaller(s)
+}
+
+// completeCaller takes in what the body says of the caller.
+func (x *exchange) completeCaller(s *snapshot) bool {
 	if x.terms == nil {
 		return true
 	}
@@ -150,6 +156,8 @@ func (x *exchange) hold() bool {
 	}
 	refusal, err := x.terms.Admit(&x.life, &x.grant, ask, counter, time.Now())
 	switch {
+	case errors.Is(err, quota.ErrRulesChanged):
+		return x.identifyAgain() && x.hold()
 	case err != nil:
 		return x.interrupted()
 	case refusal != nil:
@@ -202,7 +210,7 @@ func (x *exchange) queue() bool {
 			return true
 		}
 		if ticket != nil {
-			ticket.Done(0, 0, false)
+			ticket.Return()
 		}
 		if !x.grant.AwaitRetry(&x.life, refusal) {
 			if x.life.Err() != nil {
@@ -225,6 +233,10 @@ func (x *exchange) queueRequest() queue.Request {
 		request.Tenant, request.Priority, request.Weight = tenant.ID, tenant.Priority, tenant.Weight
 		request.PromptTokens, request.MaxWait = x.grant.Prompt(), max(time.Until(x.grant.Deadline), 0)
 	}
+	if context := x.info.ContextLength; context > 0 && request.PromptTokens/x.request.Prompts > quota.HopelessContexts*context {
+		// The engine will reject it unread, so it must not hold the prefill gate shut.
+		request.PromptTokens = 0
+	}
 	return request
 }
 
@@ -242,7 +254,7 @@ func (x *exchange) dispatch(ticket *queue.Ticket) {
 	}
 	started.fitsContext = started.prompt/x.request.Prompts < x.info.ContextLength
 	x.mu.Lock()
-	x.ticket, x.tally = ticket, started
+	x.ticket, x.tally, x.running = ticket, started, true
 	x.mu.Unlock()
 	x.recordAdmission()
 }

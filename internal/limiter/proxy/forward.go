@@ -36,9 +36,17 @@ func (x *exchange) forward() {
 	if x.client != nil {
 		// The transport may read the body after we return, so the part read so far must not go back to the pool.
 		request = request.WithContext(&x.life)
-		request.Body = io.NopCloser(io.MultiReader(bytes.NewReader(x.body), x.r.Body))
+		request.Body = struct {
+			io.Reader
+			io.Closer
+		}{io.MultiReader(bytes.NewReader(x.body), x.r.Body), x.r.Body}
 		x.body = nil
+		x.mu.Lock()
+		x.running = true
+		x.mu.Unlock()
 	}
+	// Otherwise the reply's head closes the request's body under the transport, which then cuts the reply.
+	_ = http.NewResponseController(x.w).EnableFullDuplex()
 	forwarder := httputil.ReverseProxy{
 		Transport: p.config.Engine.Transport(), Rewrite: x.rewrite, ErrorLog: silent,
 		ErrorHandler: func(http.ResponseWriter, *http.Request, error) {

@@ -3,6 +3,7 @@ package proxy
 import (
 	"fmt"
 	"net/http"
+	"time"
 
 	"github.com/tokenweir/tokenweir/internal/limiter/identity"
 	"github.com/tokenweir/tokenweir/internal/limiter/llmapi"
@@ -28,6 +29,16 @@ func (x *exchange) identify(s *snapshot, credential *identity.Credential) bool {
 		return x.refuseUnlessObserving(problem)
 	}
 	return x.charge(s, s.directory.Resolve(credential, x.r.Header, ""))
+}
+
+// identifyAgain treats a request that holds nothing yet as a new one, under the policy now in force.
+func (x *exchange) identifyAgain() bool {
+	s := x.proxy.current.Load()
+	credential, standing := s.directory.Authenticate(x.r.Header, time.Now())
+	x.mu.Lock()
+	x.pool, x.standing, x.terms = s.pool, standing, nil
+	x.mu.Unlock()
+	return x.identify(s, credential) && x.completeCaller(s)
 }
 
 // charge makes caller the one who pays. It is false if it has refused the request.
@@ -122,16 +133,18 @@ func stopMessage(subject string, stop policy.Stop) string {
 	return subject + " is stopped by the emergency brake."
 }
 
-// review applies a new policy to a request under way. One that still waits gets what a new request would get;
+// review applies a new policy to a request under way. One that still waits is refused if its caller is stopped or gone;
 // one that is running is cut only by a brake that aborts.
 func (x *exchange) review(s *snapshot) {
 	x.mu.Lock()
-	terms, running := x.terms, x.ticket != nil
+	terms, running := x.terms, x.running
 	x.mu.Unlock()
 	verdict := s.stopped()
 	if terms != nil && (verdict == nil || !verdict.aborts) {
 		if caller, exists := s.directory.Current(terms.Caller); !exists {
-			if !s.pool.Observe {
+			if caller.Tenant != nil && caller.Tenant.Stop == policy.Aborted {
+				verdict = callerStopped(identity.Caller{Credential: terms.Credential, Tenant: caller.Tenant})
+			} else if !s.pool.Observe {
 				verdict = unknownKey
 			}
 		} else if stopped := callerStopped(caller); stopped != nil {

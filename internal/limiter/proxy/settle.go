@@ -72,6 +72,10 @@ func (x *exchange) renew(now time.Time) {
 	var use quota.Use
 	if x.tally.reached {
 		use = x.tally.use(abandoned, x.proxy.speed.get(), now)
+		if x.tally.mostOutput > 0 {
+			// An estimate must leave something held, or a shortage that it causes would pass for a spent budget.
+			use.Output = max(x.tally.usage.Output, min(use.Output, x.tally.mostOutput-1))
+		}
 	}
 	if x.ticket != nil {
 		use.GPU = x.ticket.GPUTime()

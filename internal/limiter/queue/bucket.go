@@ -22,6 +22,8 @@ func (b *bucket) has(level float64) bool { return b.rate <= 0 || b.level >= leve
 
 func (b *bucket) take() { b.level-- }
 
+func (b *bucket) giveBack() { b.level = min(b.level+1, b.size) }
+
 // timeUntil is how long it takes to gather the given number of tokens.
 func (b *bucket) timeUntil(level float64) time.Duration {
 	if b.has(level) {

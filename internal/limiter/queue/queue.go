@@ -333,7 +333,7 @@ func (q *Queue) wakeIn(d time.Duration) {
 func (q *Queue) dispatch(t *Ticket) {
 	express := q.express(t)
 	// A borrowed or observed request leaves no debt.
-	if q.fill.has(1) || !q.borrowing() && !t.wouldWait {
+	if t.tookFill = q.fill.has(1) || !q.borrowing() && !t.wouldWait; t.tookFill {
 		q.fill.take()
 	}
 	if q.ceiling.has(1) {

@@ -20,6 +20,7 @@ type Ticket struct {
 	decided   chan struct{} // made only if the request waits
 	refusal   *Refusal
 	wouldWait bool
+	tookFill  bool
 
 	arrived, dispatched, firstToken time.Duration // since the queue's epoch
 	serial                          int64         // counts dispatches
@@ -103,6 +104,19 @@ func (t *Ticket) Done(inputTokens, outputTokens int64, ok bool) {
 	}
 	q.order.finish(t, float64(inputTokens), float64(outputTokens))
 	q.dispatchWaiting()
+}
+
+// Return is Done for a request that is not going to the engine after all: its tokens go back into the buckets.
+func (t *Ticket) Return() {
+	q := t.queue
+	q.lock()
+	if t.state == running {
+		if q.ceiling.giveBack(); t.tookFill {
+			q.fill.giveBack()
+		}
+	}
+	q.mu.Unlock()
+	t.Done(0, 0, false)
 }
 
 func (t *Ticket) decide(s state) {

@@ -14,9 +14,13 @@ const (
 	// could lift is checked again after settleGrace, and slots are awaited for leastPatience.
 	settleGrace   = 5 * time.Millisecond
 	leastPatience = 30 * time.Millisecond
-	// A prompt estimated at this many contexts is not worth the engine's time to count.
-	hopelessContexts = 8
+	// HopelessContexts is the estimate, in contexts, at which a prompt cannot fit and is not worth counting.
+	HopelessContexts = 8
 )
+
+// ErrRulesChanged means that the policy was replaced while the request waited with nothing held.
+// It may be admitted again, under new terms and with the same grant.
+var ErrRulesChanged = errors.New("the policy has changed")
 
 // ErrCannotCount is a Counter's answer for an engine that counts no prompts at all.
 var ErrCannotCount = errors.New("the engine does not count prompts")
@@ -27,13 +31,15 @@ type Counter interface {
 }
 
 // Admit holds the request's worst case against the caller's limits. It waits, within the tenant's maxWait, for
-// what running requests hold, and returns an error only if ctx ends. Unless it returns one or a refusal,
+// what running requests hold, and returns an error only if ctx ends or the rules change. Unless it returns one or a refusal,
 // the caller sits out Delay, calls HoldDeferred before the engine, and settles.
 //
 // In Observe mode it neither waits nor refuses, and sets WouldRefuse.
 func (t *Terms) Admit(ctx context.Context, g *Grant, ask Ask, counter Counter, now time.Time) (*Refusal, error) {
 	g.terms, g.ask, g.counter, g.room, g.row = t, ask, counter, t.room, t.row(now)
-	g.Deadline = now.Add(t.Tenant.MaxWait)
+	if g.counted, g.countFailed = false, false; g.Deadline.IsZero() {
+		g.Deadline = now.Add(t.Tenant.MaxWait)
+	}
 	t.rules.keeper.touch(t.Tenant.ID, now)
 	if owner := t.Credential.Owner; owner != t.Tenant {
 		t.rules.keeper.touch(owner.ID, now)
@@ -95,6 +101,14 @@ func (g *Grant) hold(ctx context.Context, groups [][]*meter.Account, now time.Ti
 			return refusal, nil
 		default:
 			g.waitInLine(ctx, refusal, patience)
+			if g.terms.rules.retired.Load() {
+				return nil, ErrRulesChanged
+			}
+			if row := g.terms.row(time.Now()); row != g.row {
+				// Midnight has passed, and with it what was known of the budgets.
+				g.row, g.room = row, g.terms.room
+				g.resize(ctx)
+			}
 		}
 		if err := ctx.Err(); err != nil {
 			return nil, err
@@ -192,6 +206,9 @@ func (g *Grant) AwaitRetry(ctx context.Context, refusal *Refusal) bool {
 	if refusal.Reason > Rate || !time.Now().Before(g.Deadline) || (refusal.Reason == Rate && refusal.RetryAt.After(g.Deadline)) {
 		return false
 	}
+	if refusal.Reason == Rate {
+		g.place.poll = max(time.Until(refusal.RetryAt), firstPoll)
+	}
 	g.waitInLine(ctx, refusal, g.Deadline)
 	return ctx.Err() == nil
 }
@@ -259,7 +276,7 @@ func (g *Grant) count(ctx context.Context) bool {
 	g.counted = true
 	var total, longest int64
 	err := ErrCannotCount
-	hopeless := ask.ContextLength > 0 && ask.Estimate/max(ask.Prompts, 1) > hopelessContexts*ask.ContextLength
+	hopeless := ask.ContextLength > 0 && ask.Estimate/max(ask.Prompts, 1) > HopelessContexts*ask.ContextLength
 	if g.counter != nil && !hopeless {
 		err = g.terms.rules.keeper.sideCall(ctx, g.terms.Tenant.ID, func() (err error) {
 			total, longest, err = g.counter.CountPrompt(ctx)

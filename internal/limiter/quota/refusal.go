@@ -80,7 +80,8 @@ func judge(h *meter.Hold, m *meter.Meter, reading *meter.Reading, now time.Time)
 	exhausted := m.Limit == 0 || (budget && reading.Spent >= m.Limit)
 	r.sized = !exhausted && m.Unit != meter.Requests && m.Unit != meter.GPUMicros
 	switch {
-	case budget && (exhausted || (r.Asked <= m.Limit && r.Asked > m.Limit-reading.Spent)):
+	// While anything is held, what counts as spent includes estimates that may yet be corrected.
+	case budget && (exhausted || (r.Asked <= m.Limit && reading.Held == 0)):
 		r.Reason, r.Remaining = Spent, max(m.Limit-reading.Spent, 0)
 		if m.Shape != meter.Lifetime && m.Limit > 0 {
 			r.RetryAt = time.UnixMilli(reading.ResetAt)

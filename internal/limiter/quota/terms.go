@@ -3,6 +3,7 @@ package quota
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tokenweir/tokenweir/internal/ledger"
@@ -16,10 +17,11 @@ const maxCachedTerms = 4096
 
 // Rules are a keeper's view of one policy.
 type Rules struct {
-	keeper *Keeper
-	pool   *policy.Pool
-	shared []*meter.Account
-	storms storms
+	keeper  *Keeper
+	pool    *policy.Pool
+	shared  []*meter.Account
+	storms  storms
+	retired atomic.Bool
 
 	mu    sync.Mutex
 	terms map[termsKey]*Terms
@@ -35,8 +37,9 @@ func (k *Keeper) Rules(pool *policy.Pool, cluster *policy.Cluster) *Rules {
 	return &Rules{keeper: k, pool: pool, shared: present(pool.Account(), cluster.Account()), terms: map[termsKey]*Terms{}}
 }
 
-// Retire drops the cache of rules that have been replaced, so that long requests do not keep it in memory.
+// Retire marks rules as replaced, and drops their cache so that long requests do not keep it in memory.
 func (r *Rules) Retire() {
+	r.retired.Store(true)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.terms = map[termsKey]*Terms{}
