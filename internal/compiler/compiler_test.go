@@ -300,6 +300,7 @@ func TestDroppedFields(t *testing.T) {
 		`{"spec":{"limits":{"concurrency":1,"tokenPerMinute":5}}}`:          "limits.tokenPerMinute",
 		`{"spec":{"limits":{"concurrency":1,"UsdPerDay":5}}}`:               "limits.UsdPerDay",
 		`{"spec":{"keys":[{"limits":{"concurrency":1,"usdPerDay":null}}]}}`: "spec.keys[0].limits.usdPerDay",
+		`{"spec":{"tierName":null}}`:                                        "spec.tierName",
 		`{"spec":{"limits":null}}`:                                          "spec.limits",
 	} {
 		problems := DroppedFields[v1alpha1.TenantQuotaSpec](Ref{}, map[string]string{corev1.LastAppliedConfigAnnotation: applied})

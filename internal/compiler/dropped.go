@@ -4,14 +4,17 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	strictjson "sigs.k8s.io/json"
 
 	"github.com/tokenweir/tokenweir/api/v1alpha1"
 )
+
+// restricts matches the fields whose absence allows more.
+var restricts = regexp.MustCompile(`\.(limits|perSession|perUser|tierName|pools|expiresAt|maxOutputTokens|maxRequestsPerSecondPerReplica|pricing)\b`)
 
 // DroppedFields finds what a client-side apply asked for and the API server silently dropped: a misspelt field
 // under lax validation, or a limit left empty. Either would otherwise be unlimited without a word.
@@ -33,7 +36,7 @@ func DroppedFields[Spec any](object Ref, annotations map[string]string) []Proble
 		add("spec", fmt.Sprintf("the applied manifest has the %.200s, which was dropped and has no effect; correct or remove it", err))
 	}
 	for _, field := range emptyFields("spec", tree) {
-		if strings.Contains(field, ".limits") || strings.Contains(field, ".perSession") {
+		if restricts.MatchString(field) {
 			add(field, "the applied manifest leaves this empty, which means no limit; give it a value or remove it")
 		}
 	}

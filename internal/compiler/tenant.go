@@ -45,7 +45,11 @@ func (c *compilation) tenants() []*draft {
 	for i := range c.in.Tiers {
 		tier := &c.in.Tiers[i]
 		tiers[ID(tier.Namespace, tier.Name)] = &tier.Spec
-		c.checkZone(Ref{v1alpha1.KindQuotaTier, tier.Namespace, tier.Name}, tier.Spec.TimeZone)
+		ref := Ref{v1alpha1.KindQuotaTier, tier.Namespace, tier.Name}
+		c.checkZone(ref, tier.Spec.TimeZone)
+		if _, pulled := tier.Annotations[v1alpha1.BrakeAnnotation]; pulled {
+			c.report(ref, "metadata.annotations", v1alpha1.ReasonInvalidBrake, "a tier has no brake, so nothing is stopped; brake its tenants or the pool")
+		}
 	}
 	drafts := make([]*draft, 0, len(c.in.Tenants))
 	byNamespace := map[string][]*draft{}

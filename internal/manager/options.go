@@ -62,6 +62,7 @@ func (o *Options) BindFlags(flags *flag.FlagSet) {
 	text(&redis.Config.ServerName, "redis-tls-server-name", "", "the name to expect in Redis's certificate; the host by default")
 	text(&redis.Secret.Name, "redis-secret", "",
 		"a Secret in the manager's namespace with any of password, username, sentinelUsername, sentinelPassword and ca.crt")
+	flags.BoolVar(&redis.ExactPassword, "redis-exact-password", false, "keep a final newline in that Secret's password, as a Redis started from it does")
 	flags.BoolVar(&redis.GeneratePassword, "redis-generate-password", false, "put a random password in that Secret when it has none")
 }
 

@@ -162,7 +162,7 @@ func TestRedisFlags(t *testing.T) {
 	const own = "--redis-address=tokenweir-redis.tokenweir-system.svc:6379"
 	for name, c := range map[string]struct{ values, flags, objects string }{
 		"own":          {"redis.persistence.enabled=false", own + " --redis-secret=tokenweir-redis --redis-generate-password", "Secret Service StatefulSet"},
-		"own password": {"redis.existingSecret=mine", own + " --redis-secret=mine", "Service StatefulSet"},
+		"own password": {"redis.existingSecret=mine", own + " --redis-exact-password --redis-secret=mine", "Service StatefulSet"},
 		"single":       {"redis.external.addresses={r:1},redis.external.db=3", "--redis-address=r:1 --redis-mode=single --redis-db=3", ""},
 		"sentinel": {
 			"redis.external.addresses={a:1,b:2},redis.external.mode=sentinel,redis.external.masterName=m,redis.external.username=u,redis.external.tls=true,redis.external.tlsServerName=n,redis.existingSecret=mine",

@@ -97,6 +97,8 @@ securityContext:
 {{- if not $secret }}
 - --redis-secret=tokenweir-redis
 - --redis-generate-password
+{{- else }}
+- --redis-exact-password
 {{- end }}
 {{- end }}
 {{- with $secret }}

@@ -87,12 +87,17 @@ func (c *compile) Reconcile(ctx context.Context, _ everything) (ctrl.Result, err
 	if err != nil {
 		return ctrl.Result{}, err
 	}
-	in.Redis, in.Tokens = redis, c.tokens.current
-	// Going on without a Secret that merely failed to load would revoke its keys.
-	if in.Keys, err = c.keys.refresh(ctx, in.Tenants); err != nil {
-		return ctrl.Result{}, err
+	if redis == nil {
+		redis = c.publishedRedis(ctx, in.Pools)
 	}
+	in.Redis, in.Tokens = redis, c.tokens.current
 	previous := c.state.current()
+	// A Secret that fails to load keeps its last known keys, so that it holds up no brake.
+	// Before any are known, going on would revoke them.
+	var keysErr error
+	if in.Keys, keysErr = c.keys.refresh(ctx, in.Tenants); keysErr != nil && len(previous.objects) == 0 {
+		return ctrl.Result{}, keysErr
+	}
 	next, err := newSnapshot(in, previous)
 	if err != nil {
 		return ctrl.Result{}, err
@@ -109,10 +114,28 @@ func (c *compile) Reconcile(ctx context.Context, _ everything) (ctrl.Result, err
 		}
 	}
 	c.state.adopt(next, resumed)
-	if redisErr != nil {
-		return ctrl.Result{}, redisErr
+	if err := errors.Join(redisErr, keysErr); err != nil {
+		return ctrl.Result{}, err
 	}
 	return ctrl.Result{RequeueAfter: max(time.Until(c.tokens.due), time.Second)}, nil
+}
+
+// publishedRedis takes up the Redis settings that an earlier manager published, or is nil if there are none.
+// A Redis Secret that is broken when this manager starts must not hold up a revocation.
+func (c *compile) publishedRedis(ctx context.Context, pools []v1alpha1.ModelPool) *redisconn.Config {
+	for i := range pools {
+		var secret corev1.Secret
+		if c.api.Get(ctx, client.ObjectKey{Namespace: pools[i].Namespace, Name: policy.SecretName(pools[i].Name)}, &secret) != nil {
+			continue
+		}
+		// Only the credentials are taken: whoever edits a pool's Secret must not redirect the other pools.
+		if published, err := policy.Decode(secret.Data[policy.File]); err == nil && published.Redis != nil {
+			if config := *published.Redis; c.redis.adopt(config) == nil {
+				return c.redis.current
+			}
+		}
+	}
+	return nil
 }
 
 func (c *compile) list(ctx context.Context) (compiler.Input, error) {

@@ -21,6 +21,8 @@ type RedisOptions struct {
 	Secret client.ObjectKey
 	// GeneratePassword fills in the Secret's password when it has none.
 	GeneratePassword bool
+	// ExactPassword keeps a final newline, for a Redis that takes its password from the same Secret.
+	ExactPassword bool
 }
 
 const passwordKey = "password"
@@ -72,12 +74,23 @@ func (r *redisCredentials) load(ctx context.Context) error {
 	}
 	// A value made from a file usually ends in a newline.
 	value := func(key string) string { return strings.TrimRight(string(secret.Data[key]), "\r\n") }
+	credentials := redisconn.Config{
+		Username: value("username"), Password: value(passwordKey), CA: string(secret.Data["ca.crt"]),
+		SentinelUsername: value("sentinelUsername"), SentinelPassword: value("sentinelPassword"),
+	}
+	if r.ExactPassword {
+		credentials.Password = string(secret.Data[passwordKey])
+	}
+	return r.adopt(credentials)
+}
+
+// adopt puts credentials in force, with the configured servers.
+func (r *redisCredentials) adopt(credentials redisconn.Config) error {
 	config := r.Config
-	config.Username = cmp.Or(value("username"), config.Username)
-	config.Password = value(passwordKey)
-	config.SentinelUsername, config.SentinelPassword = value("sentinelUsername"), value("sentinelPassword")
+	config.Username, config.Password = cmp.Or(credentials.Username, config.Username), credentials.Password
+	config.SentinelUsername, config.SentinelPassword = credentials.SentinelUsername, credentials.SentinelPassword
 	if config.TLS {
-		config.CA = string(secret.Data["ca.crt"])
+		config.CA = credentials.CA
 	}
 	if err := r.conn.Update(config); err != nil {
 		return err

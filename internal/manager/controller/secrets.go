@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
@@ -14,6 +15,8 @@ import (
 	"github.com/tokenweir/tokenweir/api/v1alpha1"
 	"github.com/tokenweir/tokenweir/internal/compiler"
 )
+
+const fetchTimeout = 10 * time.Second
 
 // secretVersion is a Secret's resource version in the cache, or "" if it does not exist.
 func secretVersion(ctx context.Context, cache client.Reader, key client.ObjectKey) (string, error) {
@@ -75,6 +78,8 @@ func (k *keySecrets) refresh(ctx context.Context, tenants []v1alpha1.TenantQuota
 }
 
 func (k *keySecrets) fetch(ctx context.Context, name client.ObjectKey, version string) error {
+	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
+	defer cancel()
 	fetched := keySecret{version: version}
 	var secret corev1.Secret
 	switch err := k.api.Get(ctx, name, &secret); {

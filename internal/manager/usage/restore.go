@@ -17,10 +17,11 @@ import (
 func (r Reader) Restore(ctx context.Context, now time.Time, subject Subject, earlier []v1alpha1.Checkpoint, fresh *Sample) (bool, error) {
 	restored := false
 	for _, checkpoint := range earlier {
-		intact := slices.ContainsFunc(fresh.Checkpoints, func(c v1alpha1.Checkpoint) bool {
-			return c.Account == checkpoint.Account && c.Epoch == checkpoint.Epoch
-		})
-		if intact {
+		var current v1alpha1.Checkpoint
+		if i := slices.IndexFunc(fresh.Checkpoints, func(c v1alpha1.Checkpoint) bool { return c.Account == checkpoint.Account }); i >= 0 {
+			current = fresh.Checkpoints[i]
+		}
+		if current.Epoch == checkpoint.Epoch {
 			continue
 		}
 		i := slices.IndexFunc(subject.Accounts, func(a *meter.Account) bool { return a.Name == checkpoint.Account })
@@ -28,7 +29,12 @@ func (r Reader) Restore(ctx context.Context, now time.Time, subject Subject, ear
 		if i < 0 || err != nil {
 			continue
 		}
-		spend := runningSpend(now, subject.Accounts[i], checkpoint.Budgets)
+		budgets := checkpoint.Budgets
+		// Epochs are times. Older state has come back, as from a backup, and the checkpoint includes its spend already.
+		if currentEpoch, err := strconv.ParseInt(current.Epoch, 10, 64); err == nil && currentEpoch > 0 && currentEpoch < epoch {
+			budgets = beyond(budgets, current.Budgets)
+		}
+		spend := runningSpend(now, subject.Accounts[i], budgets)
 		if len(spend) == 0 {
 			continue
 		}
@@ -38,6 +44,20 @@ func (r Reader) Restore(ctx context.Context, now time.Time, subject Subject, ear
 		restored = true
 	}
 	return restored, nil
+}
+
+// beyond is how far each budget is above the same budget in the store.
+func beyond(budgets, stored []v1alpha1.BudgetCheckpoint) []v1alpha1.BudgetCheckpoint {
+	var excess []v1alpha1.BudgetCheckpoint
+	for _, budget := range budgets {
+		if i := slices.IndexFunc(stored, func(b v1alpha1.BudgetCheckpoint) bool { return b.Name == budget.Name }); i >= 0 {
+			budget.Spent -= stored[i].Spent
+		}
+		if budget.Spent > 0 {
+			excess = append(excess, budget)
+		}
+	}
+	return excess
 }
 
 // runningSpend keeps the budgets that the account still has, and whose periods have not ended.

@@ -67,3 +67,31 @@ func TestRestoreCoversEveryAccountForItsOwnPeriod(t *testing.T) {
 		})
 	}
 }
+
+func TestABackupThatComesBackIsNotCountedTwice(t *testing.T) {
+	subject := OfCluster(&policy.Cluster{Limits: policy.Limits{policy.USDPerMonth: 1000}})
+	now := time.Date(2027, 3, 10, 12, 0, 0, 0, time.UTC)
+	spendIn := func(amount int64) (Reader, func() *Sample) {
+		now = now.Add(time.Minute)
+		store := meter.NewMemory(func() time.Time { return now })
+		hold := &meter.Hold{Accounts: subject.Accounts}
+		_, _ = store.Take(hold)
+		store.Settle(hold, meter.Usage{Amounts: meter.Amounts{meter.NanoUSD: amount}})
+		reader := Reader{Store: store, Ledger: store}
+		return reader, func() *Sample {
+			samples, err := reader.Read(t.Context(), now, subject)
+			if err != nil {
+				t.Fatal(err)
+			}
+			return samples[0]
+		}
+	}
+	backup, readBackup := spendIn(600)
+	_, readInterim := spendIn(650) // the 600 restored, and 50 more
+	if _, err := backup.Restore(t.Context(), now, subject, readInterim().Checkpoints, readBackup()); err != nil {
+		t.Fatal(err)
+	}
+	if got := readBackup().Meters[MeterID{subject.Accounts[0].Name, policy.USDPerMonth}].Used; got != 650 {
+		t.Errorf("the month's spend is %d, want 650", got)
+	}
+}
