@@ -12,3 +12,4 @@ fuzz: ## Fuzz the request and reply readers, for FUZZTIME each
 	for target in FuzzParseRequest FuzzAudioForm FuzzReply; do \
 		go test -run '^$$' -fuzz $$target -fuzztime $(FUZZTIME) -fuzzminimizetime 2s ./internal/limiter/llmapi; \
 	done
+	go test -run '^$$' -fuzz FuzzReplyAgrees -fuzztime $(FUZZTIME) ./internal/limiter/engine

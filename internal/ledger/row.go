@@ -35,6 +35,17 @@ type Row struct {
 	WouldRefuse map[string]int64
 }
 
+// Add adds another row's counts, but not their causes.
+func (r *Row) Add(other *Row) {
+	r.Requests += other.Requests
+	r.Refusals += other.Refusals
+	r.InputTokens += other.InputTokens
+	r.CachedTokens += other.CachedTokens
+	r.OutputTokens += other.OutputTokens
+	r.GPUMicros += other.GPUMicros
+	r.NanoUSD += other.NanoUSD
+}
+
 // TenantDay selects one tenant's rows of one day.
 type TenantDay struct {
 	Tenant, Day string

@@ -333,4 +333,10 @@ func testRedisPassword(s *space) {
 	must(s.t, s.Delete(s.t.Context(), secret))
 	s.apply(poolKind, "chat", `{suspend: true}`)
 	s.awaitPolicy("chat", func(p *policy.Policy) bool { return p.Pool.Stop == policy.Suspended && p.Redis.Password == "rotated" })
+
+	// A new manager, which never saw the Secret, can still publish.
+	s.stopManager()
+	s.startManager(s.t, "--redis-secret=redis")
+	s.apply(poolKind, "chat", `{}`)
+	s.awaitPolicy("chat", func(p *policy.Policy) bool { return p.Pool.Stop == policy.Running && p.Redis.Password == "rotated" })
 }

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"io"
 	"log"
@@ -34,8 +35,12 @@ func (x *exchange) forward() {
 	}
 	request := x.r
 	if x.client != nil {
+		// Only under the server's own context does the forwarder break a reply that was cut, rather than end it.
+		ctx, cancel := context.WithCancel(request.Context())
+		defer cancel()
+		defer context.AfterFunc(&x.life, cancel)()
+		request = request.WithContext(ctx)
 		// The transport may read the body after we return, so the part read so far must not go back to the pool.
-		request = request.WithContext(&x.life)
 		request.Body = struct {
 			io.Reader
 			io.Closer

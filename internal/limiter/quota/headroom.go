@@ -107,15 +107,12 @@ func limitState(account *meter.Account, m meter.Meter, reading meter.Reading) Li
 }
 
 func todayOf(rows []ledger.Row) Today {
-	var today Today
-	var nanoUSD, gpuMicros int64
+	var sum ledger.Row
 	for i := range rows {
-		today.Requests += rows[i].Requests
-		today.InputTokens += rows[i].InputTokens
-		today.OutputTokens += rows[i].OutputTokens
-		nanoUSD += rows[i].NanoUSD
-		gpuMicros += rows[i].GPUMicros
+		sum.Add(&rows[i])
 	}
-	today.USD, today.GPUSeconds = policy.Figure(meter.NanoUSD, nanoUSD), policy.Figure(meter.GPUMicros, gpuMicros)
-	return today
+	return Today{
+		Requests: sum.Requests, InputTokens: sum.InputTokens, OutputTokens: sum.OutputTokens,
+		USD: policy.Figure(meter.NanoUSD, sum.NanoUSD), GPUSeconds: policy.Figure(meter.GPUMicros, sum.GPUMicros),
+	}
 }

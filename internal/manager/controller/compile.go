@@ -129,8 +129,8 @@ func (c *compile) publishedRedis(ctx context.Context, pools []v1alpha1.ModelPool
 			continue
 		}
 		// Only the credentials are taken: whoever edits a pool's Secret must not redirect the other pools.
-		if published, err := policy.Decode(secret.Data[policy.File]); err == nil && published.Redis != nil {
-			if config := *published.Redis; c.redis.adopt(config) == nil {
+		if published, err := policy.Decode(secret.Data[policy.File]); err == nil && published.Redis != nil && published.Redis.Password != "" {
+			if c.redis.adopt(*published.Redis) == nil {
 				return c.redis.current
 			}
 		}

@@ -6,13 +6,7 @@ import "github.com/tokenweir/tokenweir/internal/ledger"
 func Sum(rows []ledger.Row) ledger.Row {
 	total := ledger.Row{Key: rows[0].Key, RefusedBy: map[string]int64{}, WouldRefuse: map[string]int64{}}
 	for _, row := range rows {
-		total.Requests += row.Requests
-		total.Refusals += row.Refusals
-		total.InputTokens += row.InputTokens
-		total.CachedTokens += row.CachedTokens
-		total.OutputTokens += row.OutputTokens
-		total.GPUMicros += row.GPUMicros
-		total.NanoUSD += row.NanoUSD
+		total.Add(&row)
 		for cause, count := range row.RefusedBy {
 			total.RefusedBy[cause] += count
 		}

@@ -167,13 +167,7 @@ func (r *Rig) Bill(tenant string) (sum ledger.Row) {
 	r.t.Helper()
 	r.Restart(0)
 	for _, row := range r.Rows(tenant) {
-		sum.Requests += row.Requests
-		sum.Refusals += row.Refusals
-		sum.InputTokens += row.InputTokens
-		sum.CachedTokens += row.CachedTokens
-		sum.OutputTokens += row.OutputTokens
-		sum.GPUMicros += row.GPUMicros
-		sum.NanoUSD += row.NanoUSD
+		sum.Add(&row)
 	}
 	return sum
 }
