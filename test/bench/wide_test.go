@@ -19,6 +19,13 @@ import (
 
 func repeated(item string, n int) string { return strings.Repeat(item+",", n-1) + item }
 
+// noise stands for a compressed recording.
+func noise(size int) string {
+	random := make([]byte, size)
+	_, _ = rand.Read(random)
+	return string(random)
+}
+
 func userSays(content string) string {
 	return `{"model":"mock","max_tokens":256,"messages":[{"role":"user","content":` + content + `}]}`
 }
@@ -54,7 +61,7 @@ var shapes = []struct {
 		return userSays(`[{"type":"image_url","image_url":{"url":"data:image/png;base64,` + strings.Repeat("iVBORw0KGg", 100_000*n) + `"}}]`)
 	}},
 	{"audio", "/v1/audio/transcriptions", func(n int) string {
-		return "--edge\r\nContent-Disposition: form-data; name=\"file\"; filename=\"a.wav\"\r\n\r\n" + strings.Repeat("RIFF\x00\x01\r\x7f\xff-", 20_000*n) +
+		return "--edge\r\nContent-Disposition: form-data; name=\"file\"; filename=\"a.wav\"\r\n\r\n" + noise(200_000*n) +
 			"\r\n--edge--\r\n"
 	}},
 }
