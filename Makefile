@@ -8,6 +8,8 @@ export KUBEBUILDER_ASSETS ?= $(BIN)/envtest
 # Everything but the race detector is built one way, the way that is shipped, so the
 # Kubernetes libraries are compiled twice in all.
 export CGO_ENABLED := 0
+# Property tests try the same cases on every run; set another seed to explore.
+export RAPID_SEED ?= 20270102
 
 VERSION ?= $(shell sed -n 's/^version: //p' charts/tokenweir/Chart.yaml)
 GO_BUILD = go build -ldflags '-s -w -X main.version=$(VERSION)'
