@@ -50,7 +50,7 @@ func (l listener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	limitUnsent(conn)
+	limitBuffers(conn)
 	return l.set.add(conn), nil
 }
 

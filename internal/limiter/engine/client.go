@@ -28,6 +28,14 @@ const (
 // DialFunc opens a connection.
 type DialFunc func(ctx context.Context, network, address string) (net.Conn, error)
 
+func (dial DialFunc) bounded(ctx context.Context, network, address string) (net.Conn, error) {
+	conn, err := dial(ctx, network, address)
+	if tcp, ok := conn.(*net.TCPConn); ok {
+		_ = tcp.SetReadBuffer(maxUnreadBytes)
+	}
+	return conn, err
+}
+
 // Client keeps connections to one engine. Unlike http.Transport it runs no goroutine for a connection:
 // the caller's goroutine writes and reads, which halves the cost of a request.
 type Client struct {
@@ -66,7 +74,7 @@ func New(baseURL, key string, dial DialFunc) (*Client, error) {
 		port = map[string]string{"http": "80", "https": "443"}[base.Scheme]
 	}
 	c := &Client{base: base, address: net.JoinHostPort(base.Hostname(), port), dial: dial, probing: make(chan struct{}, 1)}
-	c.transport = &http.Transport{DialContext: dial, IdleConnTimeout: maxIdle, MaxIdleConnsPerHost: 16, DisableCompression: true}
+	c.transport = &http.Transport{DialContext: dial.bounded, IdleConnTimeout: maxIdle, MaxIdleConnsPerHost: 16, DisableCompression: true}
 	if key = strings.TrimSpace(key); key != "" {
 		if strings.ContainsAny(key, "\r\n") {
 			return nil, errors.New("the upstream's key has a line break inside it")
@@ -107,12 +115,9 @@ func (c *Client) connect(ctx context.Context) (*conn, error) {
 		}
 		pooled.close()
 	}
-	raw, err := c.dial(ctx, "tcp", c.address)
+	raw, err := c.dial.bounded(ctx, "tcp", c.address)
 	if err != nil {
 		return nil, err
-	}
-	if tcp, ok := raw.(*net.TCPConn); ok {
-		_ = tcp.SetReadBuffer(maxUnreadBytes)
 	}
 	if c.base.Scheme == "http" {
 		return newConn(raw, raw), nil

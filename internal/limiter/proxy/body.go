@@ -20,7 +20,8 @@ const (
 	// ReadTimeout is how long a client has to send a request.
 	ReadTimeout = 60 * time.Second
 	// firstChunked is the room that a body of unknown length starts with.
-	firstChunked = 16 << 10
+	firstChunked    = 16 << 10
+	lastChunkedStep = 4 << 20
 	// Buffers of 2^smallestClass to 2^largestClass bytes are reused.
 	smallestClass = 11
 	largestClass  = 20
@@ -62,7 +63,10 @@ func (x *exchange) readBody() *problem {
 				return invalid(http.StatusBadRequest, "The request body ended early, or its chunks are malformed.")
 			}
 		}
-		room = min(4*int64(cap(x.body)), limit+1)
+		// Large steps would each leave megabytes of garbage, so the last one goes all the way.
+		if room = 4 * int64(cap(x.body)); room > min(limit, lastChunkedStep) {
+			room = min(limit+1, max(x.proxy.memory.largest()/2, 2*int64(cap(x.body))))
+		}
 	}
 }
 
@@ -82,7 +86,8 @@ func (x *exchange) growBody(room int64) *problem {
 			"The request body is larger than the limiter's memory allows; an administrator can raise it with tokenweir.io/limiter-memory.")
 	}
 	deadline := x.start
-	if x.terms != nil && !x.observe {
+	// Bodies that wait while they hold megabytes would all wait for each other.
+	if x.terms != nil && !x.observe && len(old) <= smallBody {
 		deadline = deadline.Add(min(x.terms.Tenant.MaxWait, ReadTimeout/2))
 	}
 	if !memory.acquire(&x.life, &x.claim, need, deadline) {

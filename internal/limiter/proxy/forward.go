@@ -24,9 +24,10 @@ var silent = log.New(io.Discard, "", 0)
 // forward passes a request to the engine as it is, unmetered.
 func (x *exchange) forward() {
 	p := x.proxy
-	// Probes have no body, and must get through however full the pod is. Observe never refuses.
-	if x.r.ContentLength != 0 && !x.observe {
-		var anonymous claim
+	// A health probe must get through however full the pod is. Observe never refuses.
+	if (x.path != "/health" || x.r.ContentLength != 0) && !x.observe {
+		// Each path has its own share, so that a flood on one does not fail probes on another.
+		anonymous := claim{tenant: x.path}
 		if !p.memory.acquire(x.r.Context(), &anonymous, 4*requestBytes, x.start) {
 			x.refuse(outOfMemory())
 			return
