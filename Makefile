@@ -5,6 +5,8 @@ SHELL := bash
 BIN := $(CURDIR)/bin
 export PATH := $(BIN):$(PATH)
 export KUBEBUILDER_ASSETS ?= $(BIN)/envtest
+# The linter's cache holds absolute paths, so one shared between checkouts gives false findings.
+export GOLANGCI_LINT_CACHE := $(BIN)/.lint-cache
 # Everything but the race detector is built one way, the way that is shipped, so the
 # Kubernetes libraries are compiled twice in all.
 export CGO_ENABLED := 0
