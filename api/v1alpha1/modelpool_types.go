@@ -158,7 +158,8 @@ type Capacity struct {
 	BurstPercent *int32 `json:"burstPercent,omitempty"`
 
 	// borrowBelowPercent lets a pod exceed the fill rate while fewer than this share of its
-	// slots are busy. 0 never borrows; 100 gives the most throughput. The default is 25.
+	// slots are busy. 0 never borrows; 100 gives the most throughput. The default is 25, and more,
+	// up to safetyPercent, for as long as the engine keeps half of its best speed.
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=100
 	// +optional

@@ -72,7 +72,7 @@ func TestDefaults(t *testing.T) {
 	out := Compile(Input{Pools: []v1alpha1.ModelPool{pool("a/p", `{}`)}, Tenants: inOrder(tenant("a/t", `{perSession: {concurrency: 1}}`))})
 	want := &policy.Policy{
 		Pool: policy.Pool{
-			ID: "a/p", Capacity: policy.Capacity{SafetyPercent: 75, BurstPercent: 125, BorrowBelowPercent: 25},
+			ID: "a/p", Capacity: policy.Capacity{SafetyPercent: 75, BurstPercent: 125, BorrowBelowPercent: 25, BorrowUpToPercent: 75},
 			MaxWait: 10 * time.Second, MaxQueueLength: 1024, CachedInputPercent: 100, TokensPerMediaItem: 2048, MaxBodyBytes: 32 << 20,
 		},
 		Tenants: []policy.Tenant{{

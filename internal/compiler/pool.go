@@ -94,6 +94,9 @@ func poolOf(pool *v1alpha1.ModelPool) policy.Pool {
 	if spec.DefaultTenant != "" {
 		compiled.DefaultTenant = ID(pool.Namespace, string(spec.DefaultTenant))
 	}
+	if capacity.BorrowBelowPercent == nil {
+		compiled.Capacity.BorrowUpToPercent = compiled.Capacity.SafetyPercent
+	}
 	return compiled
 }
 

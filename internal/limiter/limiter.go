@@ -110,7 +110,8 @@ func (l *Limiter) configure() {
 	}
 	settings := l.pool.Capacity
 	config := queue.Config{
-		Slots: settings.ConcurrencyPerReplica, MaxLength: l.pool.MaxQueueLength, BorrowBelowPercent: settings.BorrowBelowPercent,
+		Slots: settings.ConcurrencyPerReplica, MaxLength: l.pool.MaxQueueLength,
+		BorrowBelowPercent: settings.BorrowBelowPercent, BorrowUpToPercent: settings.BorrowUpToPercent,
 		BatchTokens: l.options.MaxNumBatchedTokens, MaxRequestsPerSecond: settings.MaxRequestsPerSecondPerReplica, GPUs: l.options.GPUs,
 	}
 	if config.Slots == 0 {

@@ -73,6 +73,8 @@ type Capacity struct {
 	SafetyPercent         int `json:"safetyPercent"`
 	BurstPercent          int `json:"burstPercent"`
 	BorrowBelowPercent    int `json:"borrowBelowPercent"`
+	// BorrowUpToPercent is how far borrowing goes on an engine that stays fast.
+	BorrowUpToPercent int `json:"borrowUpToPercent,omitempty"`
 	// MaxRequestsPerSecondPerReplica is 0 for no ceiling.
 	MaxRequestsPerSecondPerReplica float64 `json:"maxRequestsPerSecondPerReplica,omitempty"`
 }

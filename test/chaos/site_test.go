@@ -64,7 +64,7 @@ func newSite(t *testing.T, redis redisconn.Config) *site {
 		t: t, dir: t.TempDir(), redis: redistest.Open(t, redis),
 		engine: simengine.Config{StepTime: 20 * time.Millisecond, MaxNumSeqs: 256},
 		policy: &policy.Policy{Redis: &redis, Pool: policy.Pool{
-			ID: "chaos/tiny", Capacity: policy.Capacity{SafetyPercent: 75, BurstPercent: 125, BorrowBelowPercent: 25},
+			ID: "chaos/tiny", Capacity: policy.Capacity{SafetyPercent: 75, BurstPercent: 125, BorrowBelowPercent: 25, BorrowUpToPercent: 75},
 			MaxWait: 10 * time.Second, MaxQueueLength: 1024, CachedInputPercent: 100, TokensPerMediaItem: 2048, MaxBodyBytes: 32 << 20,
 			Pricing: policy.Pricing{Input: 600e6, CachedInput: 600e6, Output: 2400e6},
 		}},

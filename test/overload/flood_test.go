@@ -13,9 +13,9 @@ type flood struct {
 	setup    setup
 	sizes    []load.Size
 	capacity float64 // requests a second
-	// byDefault is the least part of the engine's peak throughput that any setting must give.
-	byDefault float64
-	play      func(s setup, callers ...caller) []outcome
+	// serve starts the setup for the tenants, and runs scene against it.
+	serve            func(s setup, tenants []caller, scene func(load.Client))
+	warmUp, measured time.Duration
 }
 
 // trial is one way to meet a flood.
@@ -32,14 +32,26 @@ var (
 	unlimited = trial{name: "No limiter", change: func(s *setup, _ *caller) { s.front = noLimiter }}
 	capped    = trial{name: "FIFO cap", change: func(s *setup, _ *caller) { s.front = fifoCap }}
 	trials    = []trial{
-		{"tokenweir", func(*setup, *caller) {}, 3, 0},
-		{"flood not streamed", func(_ *setup, c *caller) { c.plain = true }, 3, 0},
-		{"slots 4× too high", func(s *setup, _ *caller) { s.slots = 4 * s.concurrency() }, 3, 0},
-		{"both", func(s *setup, c *caller) { s.slots, c.plain = 4*s.concurrency(), true }, 3, 0},
-		{"borrowBelowPercent: 75", func(s *setup, _ *caller) { s.borrowBelowPercent = 75 }, 3, 0.65},
+		{"tokenweir", func(*setup, *caller) {}, 3, 0.65},
+		{"flood not streamed", func(_ *setup, c *caller) { c.plain = true }, 3, 0.65},
+		{"slots 4× too high", func(s *setup, _ *caller) { s.slots = 4 * s.concurrency() }, 3, 0.65},
+		{"both", func(s *setup, c *caller) { s.slots, c.plain = 4*s.concurrency(), true }, 3, 0.65},
+		{"on a pod just started", func(s *setup, _ *caller) { s.cold = true }, 3, 0.65},
+		{"borrowBelowPercent: 25", func(s *setup, _ *caller) { s.borrowBelowPercent = 25 }, 3, 0},
 		{"borrowBelowPercent: 100", func(s *setup, _ *caller) { s.borrowBelowPercent = 100 }, 0, 0.95},
 	}
 )
+
+// play has the first caller use the limiter alone for a while, as on any day before a flood, and then all of them.
+func (f flood) play(s setup, callers ...caller) (outcomes []outcome) {
+	f.serve(s, callers, func(client load.Client) {
+		if s.front == tokenweir && !s.cold {
+			play(client, 0, f.warmUp/2, callers[0])
+		}
+		outcomes = play(client, f.warmUp, f.measured, callers...)
+	})
+	return outcomes
+}
 
 // run logs a table, checks each trial against its bounds, and returns what the polite tenant saw in each.
 func (f flood) run(t *testing.T) map[string]outcome {
@@ -62,7 +74,7 @@ func (f flood) run(t *testing.T) map[string]outcome {
 		slowdown := p95.Seconds() / alone.Seconds()
 		table += fmt.Sprintf("%-24s %7.3f s %9.2f %5d of %3d %9.0f%%\n", trial.name, p95.Seconds(), slowdown, refused, len(outcomes[0].results), 100*part)
 		tooSlow := trial.slowdown > 0 && (slowdown > trial.slowdown || 10*p95 > seen[capped.name].firstToken(95))
-		if s.front == tokenweir && (tooSlow || refused > 0 || part < max(trial.throughput, f.byDefault)) {
+		if s.front == tokenweir && (tooSlow || refused > 0 || part < trial.throughput) {
 			t.Errorf("%q is out of bounds", trial.name)
 			for _, r := range outcomes[0].results {
 				if r.Err != nil {
@@ -76,9 +88,9 @@ func (f flood) run(t *testing.T) map[string]outcome {
 }
 
 func simulatedFlood(t *testing.T, s setup, sizes []load.Size, measured time.Duration) map[string]outcome {
-	return flood{s, sizes, peak(s.engine, sizes), 0.65, func(s setup, callers ...caller) []outcome {
-		return run(t, s, time.Minute, measured, callers...)
-	}}.run(t)
+	return flood{s, sizes, peak(s.engine, sizes), func(s setup, tenants []caller, scene func(load.Client)) {
+		simulate(t, s, tenants, func(_ *testing.T, p pool) { scene(p.client) })
+	}, time.Minute, measured}.run(t)
 }
 
 func TestPoliteTenantInAFlood(t *testing.T) {

@@ -40,6 +40,8 @@ type setup struct {
 	// slots is concurrencyPerReplica, or the FIFO cap: by default, the engine's --max-num-seqs.
 	slots, borrowBelowPercent int
 	gpus                      float64
+	// cold has a flood meet a limiter that has seen no traffic.
+	cold bool
 }
 
 // pool is a running setup.
@@ -92,8 +94,11 @@ func (s setup) startLimiter(t *testing.T, o limiter.Options, listener net.Listen
 	o.Name, o.GPUs, o.OwnRule, o.Memory = "pod", s.gpus, true, limiter.NewMemory(time.Now)
 	p := &policy.Policy{Version: "1", Pool: policy.Pool{
 		ID: poolID, MaxWait: maxWait, MaxQueueLength: 1024, CachedInputPercent: 100, MaxBodyBytes: 32 << 20,
-		Capacity: policy.Capacity{ConcurrencyPerReplica: s.concurrency(), SafetyPercent: 75, BurstPercent: 125, BorrowBelowPercent: cmp.Or(s.borrowBelowPercent, 25)},
+		Capacity: policy.Capacity{ConcurrencyPerReplica: s.concurrency(), SafetyPercent: 75, BurstPercent: 125, BorrowBelowPercent: 25, BorrowUpToPercent: 75},
 	}}
+	if s.borrowBelowPercent > 0 {
+		p.Pool.Capacity.BorrowBelowPercent, p.Pool.Capacity.BorrowUpToPercent = s.borrowBelowPercent, 0
+	}
 	for _, c := range tenants {
 		p.Tenants = append(p.Tenants, policy.Tenant{
 			ID: "test/" + c.name, Keys: []policy.Key{{Name: "key", Hash: policy.HashKey(c.name)}},

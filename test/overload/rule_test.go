@@ -103,7 +103,8 @@ func TestFillRateSettlesWhenLatencyDoubles(t *testing.T) {
 	low, high := slices.Min(after), slices.Max(after)
 	t.Logf("fill rate every 30 s from the change:%s", &course)
 	t.Logf("from %.2f to between %.2f and %.2f, from three minutes on", before, low, high)
-	if middle := (low + high) / 2; high > 1.15*middle || math.Abs(middle/before-0.5) > 0.1 {
+	// A slower engine is lent less, which takes back a little of the slowdown.
+	if middle := (low + high) / 2; high > 1.15*middle || math.Abs(middle/before-0.55) > 0.1 {
 		t.Error("want a band of ±15% around about half")
 	}
 }

@@ -31,18 +31,16 @@ func TestRealVLLM(t *testing.T) {
 	capacity := throughput(play(connect(base, upstream), 10*time.Second, 20*time.Second, caller{sizes: sizes, clients: 64})) / (prompt + answer)
 
 	t.Run("flood", func(t *testing.T) {
-		// This engine's steps take as long with few sequences as with many, so its throughput is in proportion to the
-		// slots in use. By default the rule fills 75% × mean ÷ p95 of them, and borrowing at least a quarter.
-		seen := flood{base, sizes, capacity, 0.25, func(s setup, callers ...caller) []outcome {
+		seen := flood{base, sizes, capacity, func(s setup, tenants []caller, scene func(load.Client)) {
 			url := upstream
 			if s.front == tokenweir {
 				listener := listen(t)
-				_, stop := s.startLimiter(t, limiter.Options{Upstream: upstream}, listener, callers)
+				_, stop := s.startLimiter(t, limiter.Options{Upstream: upstream}, listener, tenants)
 				defer stop()
 				url = "http://" + listener.Addr().String()
 			}
-			return play(connect(s, url), warmUp, measured, callers...)
-		}}.run(t)
+			scene(connect(s, url))
+		}, warmUp, measured}.run(t)
 		writePlot(t, "vllm", seen, 15*time.Second)
 	})
 

@@ -113,7 +113,8 @@ spec:
                   borrowBelowPercent:
                     description: |-
                       borrowBelowPercent lets a pod exceed the fill rate while fewer than this share of its
-                      slots are busy. 0 never borrows; 100 gives the most throughput. The default is 25.
+                      slots are busy. 0 never borrows; 100 gives the most throughput. The default is 25, and more,
+                      up to safetyPercent, for as long as the engine keeps half of its best speed.
                     format: int32
                     maximum: 100
                     minimum: 0

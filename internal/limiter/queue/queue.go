@@ -27,6 +27,8 @@ type Config struct {
 	MaxLength int
 	// BorrowBelowPercent lets requests pass an empty bucket while fewer than this share of the slots are busy.
 	BorrowBelowPercent int
+	// BorrowUpToPercent lets them pass up to this share too, for as long as the engine keeps half of its best speed.
+	BorrowUpToPercent int
 	// BatchTokens is how many tokens the engine takes in one step; 0 counts as 2048. A negative value turns the
 	// prefill gate off, for an upstream that is not one engine, such as a hosted API.
 	BatchTokens int
@@ -95,6 +97,7 @@ type Queue struct {
 	ceiling bucket
 	gate    gate
 	room    room
+	lender  lender
 	order   fairOrder
 	wake    *time.Timer
 
@@ -288,8 +291,6 @@ func tokensNeeded(express bool) float64 {
 	return 1
 }
 
-func (q *Queue) borrowing() bool { return 100*q.busy < q.config.BorrowBelowPercent*q.config.Slots }
-
 func (q *Queue) slotsFor(t *Ticket) int { return min(t.request.Sequences, q.config.Slots) }
 
 // dispatchWaiting sends waiting requests on, in order, until one meets an obstacle. No request passes that one,
@@ -339,7 +340,8 @@ func (q *Queue) dispatch(t *Ticket) {
 	if q.ceiling.has(1) {
 		q.ceiling.take()
 	}
-	t.dispatched, t.slots, t.gpuStart = q.now, q.slotsFor(t), q.gpuClock
+	t.dispatched, t.slots = q.now, q.slotsFor(t)
+	t.gpuStart, t.slotSecondsStart = q.gpuClock, q.totals.BusySlotSeconds
 	q.running++
 	q.busy += t.slots
 	q.totals.DispatchedTotal++

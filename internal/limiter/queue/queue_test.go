@@ -215,6 +215,35 @@ func TestFillRateAndBorrowing(t *testing.T) {
 	})
 }
 
+func TestBorrowingFollowsTheEnginesSpeed(t *testing.T) {
+	for _, c := range []struct {
+		name        string
+		upTo        int
+		perSequence time.Duration // added to a step of 10 ms
+		busy        int
+	}{
+		{"load does not slow it", 75, 0, 75},
+		{"half as fast at about 50", 75, 200 * time.Microsecond, 54},
+		{"half as fast at 10", 75, time.Millisecond, 25},
+		{"a fixed share", 0, 0, 25},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			scenario(t, queue.Config{Slots: 100, BorrowBelowPercent: 25, BorrowUpToPercent: c.upTo}, func(t *testing.T, q *queue.Queue) {
+				for _, together := range []int{1, 20, 20} {
+					all := enterMany(t, q, together, queue.Request{})
+					time.Sleep(100 * (10*time.Millisecond + time.Duration(together)*c.perSequence))
+					for _, a := range all {
+						a.mustRun(t).Done(0, 100, true)
+					}
+				}
+				q.SetRate(0.001, 1)
+				enterMany(t, q, 100, queue.Request{})
+				wantLoad(t, q, c.busy, 100-c.busy)
+			})
+		})
+	}
+}
+
 func TestCeilingIsNeverBorrowedPast(t *testing.T) {
 	scenario(t, queue.Config{Slots: 100, BorrowBelowPercent: 100, MaxRequestsPerSecond: 4}, func(t *testing.T, q *queue.Queue) {
 		all := enterMany(t, q, 25, queue.Request{MaxWait: 5100 * time.Millisecond})

@@ -30,6 +30,7 @@ type Ticket struct {
 	backlog                         float64
 
 	gpuStart, gpuEnd float64
+	slotSecondsStart float64
 	input, output    float64 // the tokens that its tenant has been charged for
 
 	// A ticket is in its tenant's list while it waits, and in the gate's until its prompt has been read.
@@ -96,6 +97,10 @@ func (t *Ticket) Done(inputTokens, outputTokens int64, ok bool) {
 	}
 	if ok && t.firstToken > 0 && outputTokens > 1 {
 		q.room.step.add(span{float64(outputTokens-1) / float64(t.request.Sequences), (q.now - t.firstToken).Seconds()})
+	}
+	if ok && outputTokens > 0 && q.now > t.dispatched {
+		answer := span{float64(outputTokens) / float64(t.request.Sequences), (q.now - t.dispatched).Seconds()}
+		q.lender.finished(answer, q.totals.BusySlotSeconds-t.slotSecondsStart, q.now)
 	}
 	if ok {
 		q.gate.confirm(t, q.now)

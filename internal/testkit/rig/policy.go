@@ -19,7 +19,7 @@ func Policy(tenants ...policy.Tenant) *policy.Policy {
 	return &policy.Policy{
 		Pool: policy.Pool{
 			ID:                 "test/pool",
-			Capacity:           policy.Capacity{SafetyPercent: 75, BurstPercent: 125, BorrowBelowPercent: 25},
+			Capacity:           policy.Capacity{SafetyPercent: 75, BurstPercent: 125, BorrowBelowPercent: 25, BorrowUpToPercent: 75},
 			MaxWait:            10 * time.Second,
 			MaxQueueLength:     1024,
 			Pricing:            policy.Pricing{Input: perMillion, CachedInput: perMillion, Output: perMillion},
