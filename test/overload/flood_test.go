@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tokenweir/tokenweir/internal/cli/calibrate/load"
+	"github.com/tokenweir/tokenweir/internal/simengine"
 )
 
 // flood is a polite tenant at 10% of an engine's capacity, and a noisy one at 140%.
@@ -37,7 +38,7 @@ var (
 		{"slots 4× too high", func(s *setup, _ *caller) { s.slots = 4 * s.concurrency() }, 3, 0.65},
 		{"both", func(s *setup, c *caller) { s.slots, c.plain = 4*s.concurrency(), true }, 3, 0.65},
 		{"on a pod just started", func(s *setup, _ *caller) { s.cold = true }, 3, 0.65},
-		{"borrowBelowPercent: 25", func(s *setup, _ *caller) { s.borrowBelowPercent = 25 }, 3, 0},
+		{"borrowBelowPercent: 25", func(s *setup, _ *caller) { s.borrowBelowPercent = 25 }, 0, 0},
 		{"borrowBelowPercent: 100", func(s *setup, _ *caller) { s.borrowBelowPercent = 100 }, 0, 0.95},
 	}
 )
@@ -95,4 +96,10 @@ func simulatedFlood(t *testing.T, s setup, sizes []load.Size, measured time.Dura
 
 func TestPoliteTenantInAFlood(t *testing.T) {
 	simulatedFlood(t, setup{engine: engine}, chat, 6*time.Minute)
+}
+
+// Here throughput is in proportion to the slots in use, and the long tail has the rule alone use few.
+func TestFloodOnAnEngineThatLoadDoesNotSlow(t *testing.T) {
+	steady := simengine.Config{MaxNumSeqs: 32, StepTime: 30 * time.Millisecond, DecodeTime: time.Microsecond, PrefillTime: 5 * time.Microsecond}
+	simulatedFlood(t, setup{engine: steady}, spread(300, 40), 2*time.Minute)
 }

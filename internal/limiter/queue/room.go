@@ -8,7 +8,7 @@ import (
 const (
 	// A first token is expected after the prompts ahead of it have been read, with this margin, and a few steps more.
 	readingMargin = 1.1
-	stepsAllowed  = 1.5
+	stepsAllowed  = 1
 	// trialLength is the least time over which first tokens are judged together.
 	trialLength = 2 * time.Second
 
@@ -58,11 +58,15 @@ func (r *room) fits(busy int, now time.Duration) bool {
 
 // firstToken takes a stream's first token, and how many sequences were running together at that moment.
 func (r *room) firstToken(t *Ticket, now time.Duration, together int) {
-	took := span{max(t.backlog, 1), (now - t.dispatched).Seconds()}
 	r.proven = max(r.proven, float64(together))
+	if r.step.tokens == 0 {
+		return
+	}
+	// One step passes however short the prompt is.
+	took := span{max(t.backlog, 1), (now - t.dispatched).Seconds() - r.step.pace()}
 	doubtful := together < t.busyAtDispatch && float64(t.busyAtDispatch) > max(provenPart*r.proven, leastRoom)
-	if r.reading.tokens > 0 && r.step.tokens > 0 && t.dispatched >= r.stalled {
-		expected := took.tokens * r.reading.pace()
+	if r.reading.tokens > 0 && t.dispatched >= r.stalled {
+		expected := took.tokens * max(r.reading.pace(), 0)
 		if r.trial.count == 0 {
 			r.trial.start = t.dispatched
 		}
@@ -72,7 +76,7 @@ func (r *room) firstToken(t *Ticket, now time.Duration, together int) {
 		if doubtful {
 			r.trial.doubtful++
 		} else {
-			miss := min(math.Abs(took.seconds-expected), took.seconds) // an early, wild expectation must not linger
+			miss := min(math.Abs(took.seconds-expected), math.Abs(took.seconds)) // an early, wild expectation must not linger
 			r.noise += (1 - sampleMemory) * (miss*miss - r.noise)
 		}
 		if r.trial.count >= 2 && now-r.trial.start >= trialLength {
