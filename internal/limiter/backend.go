@@ -43,9 +43,10 @@ func openBackend(options *Options, config *redisconn.Config) (*backend, error) {
 	}
 	primary := meter.NewRedis(conn)
 	primary.SetTimeout(cmp.Or(options.RedisTimeout, meter.DefaultTimeout))
-	store := meter.NewResilient(primary)
+	resilient := meter.NewResilient(primary)
+	store := meter.WithTabs(resilient)
 	return &backend{
-		store: store, board: fleet.NewRedis(conn), keeper: quota.NewKeeper(store, ledger.NewRedis(conn)), conn: conn, resilient: store,
+		store: store, board: fleet.NewRedis(conn), keeper: quota.NewKeeper(store, ledger.NewRedis(conn)), conn: conn, resilient: resilient,
 	}, nil
 }
 

@@ -108,6 +108,7 @@ type Hold struct {
 	// What the stores remember from Take until Settle.
 	local  *memoryHold
 	remote *claim
+	tab    *tab
 }
 
 // Usage is a hold's use so far, in total.

@@ -18,8 +18,10 @@ type Watcher interface {
 // Conn is a client's connection.
 type Conn struct {
 	net.Conn
-	set   *Set
-	state atomic.Int32 // an http.ConnState
+	// direct is the same connection, for reading and writing.
+	direct net.Conn
+	set    *Set
+	state  atomic.Int32 // an http.ConnState
 	// rested is the set's tick at the last change of state.
 	rested atomic.Int64
 	// writes is odd during a write.
@@ -67,7 +69,7 @@ func (c *Conn) markGone() {
 }
 
 func (c *Conn) Read(p []byte) (int, error) {
-	n, err := c.Conn.Read(p)
+	n, err := c.direct.Read(p)
 	if n > 0 && (c.in(http.StateNew) || c.in(http.StateIdle)) && !c.admitHead(p[:n]) {
 		return 0, net.ErrClosed
 	}
@@ -79,7 +81,7 @@ func (c *Conn) Read(p []byte) (int, error) {
 
 func (c *Conn) Write(p []byte) (int, error) {
 	c.writes.Add(1)
-	n, err := c.Conn.Write(p)
+	n, err := c.direct.Write(p)
 	c.writes.Add(1)
 	if err != nil {
 		c.markGone()

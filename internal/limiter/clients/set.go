@@ -9,6 +9,8 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+
+	"github.com/tokenweir/tokenweir/internal/limiter/socket"
 )
 
 // MaxStalls is for how many ticks of one request a client may take nothing before it is cut off.
@@ -55,7 +57,7 @@ func (l listener) Accept() (net.Conn, error) {
 }
 
 func (s *Set) add(inner net.Conn) *Conn {
-	conn := &Conn{Conn: inner, set: s}
+	conn := &Conn{Conn: inner, direct: socket.Direct(inner), set: s}
 	s.track(conn, http.StateNew)
 	var displaced *Conn
 	s.mu.Lock()

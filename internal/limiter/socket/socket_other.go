@@ -1,0 +1,8 @@
+//go:build !linux
+
+package socket
+
+import "net"
+
+// Direct leaves the connection's reads and writes as they are.
+func Direct(conn net.Conn) Conn { return plain{conn} }
