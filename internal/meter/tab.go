@@ -4,7 +4,7 @@ import "time"
 
 const (
 	// tabLife is how long a tab admits requests.
-	tabLife = 500 * time.Millisecond
+	tabLife = 750 * time.Millisecond
 	// A tab is for leastOnTab to mostOnTab requests like its first, and at most one part in tabShare of what any meter has left.
 	leastOnTab, mostOnTab = 4, 256
 	tabShare              = 256

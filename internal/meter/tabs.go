@@ -10,8 +10,8 @@ import (
 
 const (
 	// sweepInterval is how often tabs are closed and takes counted. busyTakes in one interval turn tabs on for the next.
-	sweepInterval = 250 * time.Millisecond
-	busyTakes     = 250
+	sweepInterval = 125 * time.Millisecond
+	busyTakes     = 125
 	// maxRegulars bounds memory, since clients can name accounts.
 	maxRegulars = 8192
 )

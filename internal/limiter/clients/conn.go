@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"strconv"
 	"sync"
 	"sync/atomic"
 )
@@ -89,6 +90,20 @@ func (c *Conn) Write(p []byte) (int, error) {
 	return n, err
 }
 
+// Attached is false for the stand-in that Of gives a request from elsewhere.
+func (c *Conn) Attached() bool { return c.set != nil }
+
+var frames = sync.Pool{New: func() any { return new([]byte) }}
+
+// WriteChunk sends p as one chunk of a reply that net/http has flushed, sparing each token its two buffers.
+// A failure is reported as a hang-up.
+func (c *Conn) WriteChunk(p []byte) {
+	frame := frames.Get().(*[]byte)
+	*frame = append(append(append(strconv.AppendInt((*frame)[:0], int64(len(p)), 16), "\r\n"...), p...), "\r\n"...)
+	_, _ = c.Write(*frame)
+	frames.Put(frame)
+}
+
 // CloseWrite lets net/http end a connection without destroying an answer that the client has yet to read.
 func (c *Conn) CloseWrite() error {
 	if half, ok := c.Conn.(interface{ CloseWrite() error }); ok {
@@ -99,7 +114,7 @@ func (c *Conn) CloseWrite() error {
 
 // Close implements net.Conn. It may be called more than once.
 func (c *Conn) Close() error {
-	if c.set == nil {
+	if !c.Attached() {
 		return nil
 	}
 	c.set.remove(c)

@@ -35,6 +35,8 @@ type Call struct {
 	chunks             io.Reader
 	left               int64
 	reusable, finished bool
+	// failure is what Await met, for the next Read.
+	failure error
 
 	mu      sync.Mutex
 	conn    *conn
@@ -138,11 +140,23 @@ func (c *Call) Receive() (head Head, err error) {
 // Buffered reports whether some of the body has arrived already.
 func (c *Call) Buffered() bool { return c.conn.reader.Buffered() > 0 }
 
+// Await returns when Read has something to begin with.
+func (c *Call) Await() {
+	if c.finished || c.left == 0 || c.Buffered() {
+		return
+	}
+	if _, err := c.conn.reader.Peek(1); !errors.Is(err, io.EOF) {
+		c.failure = err
+	}
+}
+
 // Read reads the reply's body. It returns as soon as any has arrived, and gives io.EOF with the last bytes if it can.
 func (c *Call) Read(p []byte) (n int, err error) {
 	switch {
 	case c.finished || c.left == 0:
 		err = io.EOF
+	case c.failure != nil:
+		err = c.failure
 	case c.chunks != nil:
 		if n, err = c.chunks.Read(p); errors.Is(err, io.EOF) {
 			err = c.skipTrailer()

@@ -34,6 +34,8 @@ type exchange struct {
 
 	client *clients.Conn
 	life   lifetime
+	// chunking says that the head of a chunked reply has been sent, and that net/http has nothing of it left to send.
+	chunking bool
 
 	claim                 claim
 	body                  []byte

@@ -12,10 +12,10 @@ import (
 	"github.com/tokenweir/tokenweir/internal/limiter/llmapi"
 )
 
-// Streams are many and slow, so they get the small buffer.
+// Only a long plain reply gets the large buffer.
 const (
-	streamBuffer = 4 << 10
-	plainBuffer  = 64 << 10
+	smallBuffer = 4 << 10
+	largeBuffer = 64 << 10
 )
 
 // relay sends the request to the engine and its reply to the client, as it comes.
@@ -102,60 +102,69 @@ func (x *exchange) setHeaders(head *engine.Head, bound int64) {
 	x.setRateHeaders(&x.grant.Headroom)
 }
 
-// copyBody settles before it writes the last bytes, so that the client's next request finds this one finished.
-// After a hang-up it reads on, for the moment that the engine takes to stop, to get the last count.
+// copyBody relays the reply's body. After a hang-up it reads on, for the moment that the engine takes to stop, to get the last count.
 func (x *exchange) copyBody(reply *llmapi.Reply, eventStream bool, length int64) error {
-	size := streamBuffer
-	if !eventStream && (length < 0 || length > streamBuffer) {
-		size = plainBuffer
+	size := smallBuffer
+	if !eventStream && (length < 0 || length > smallBuffer) {
+		size = largeBuffer
 	}
-	buffer := getBuffer(2 * size)
-	defer putBuffer(buffer)
-	in, scratch := buffer[:size], buffer[size:size:2*size]
-
-	var flusher http.Flusher
-	if eventStream {
-		flusher, _ = x.w.(http.Flusher)
-		// vLLM sends the head long before the first token, and clients time out on it.
-		if !x.call.Buffered() {
-			x.write(nil, flusher)
-		}
+	// vLLM sends a stream's head long before the first token, and clients time out on it.
+	if eventStream && !x.call.Buffered() {
+		x.flush()
 	}
 	for {
-		n, err := x.call.Read(in)
-		out := reply.Feed(scratch, in[:n])
-		if err != nil {
-			out = reply.Flush(out)
+		if eventStream {
+			// Streams mostly wait. One that does so without a buffer finds the last stream's still in the processor's cache.
+			x.call.Await()
 		}
-		x.note(reply)
-		ended := errors.Is(err, io.EOF)
+		buffer := getBuffer(2 * size)
+		err := x.copyPiece(reply, eventStream, buffer[:size], buffer[size:size])
+		putBuffer(buffer)
 		switch {
-		case x.settled:
-		case reply.Final() || (ended && x.life.Err() == nil):
-			x.settle(finished)
-		case err != nil && x.life.Err() == nil:
-			x.settle(broken)
-		}
-		if ended {
-			x.call.Close()
-			flusher = nil // the end of the handler flushes, together with the end of the body
-		}
-		if len(out) > 0 && x.life.Err() == nil {
-			x.write(out, flusher)
-		}
-		if err != nil {
-			if ended {
-				return x.life.Err()
-			}
+		case err == nil:
+		case errors.Is(err, io.EOF):
+			return x.life.Err()
+		default:
 			return err
 		}
 	}
 }
 
-// write ignores errors, since the connection reports them as a hang-up.
-func (x *exchange) write(out []byte, flusher http.Flusher) {
-	_, _ = x.w.Write(out)
-	if flusher != nil {
-		flusher.Flush()
+// copyPiece settles before it writes the last bytes, so that the client's next request finds this one finished.
+// It ignores errors in writing, since the connection reports them as a hang-up.
+func (x *exchange) copyPiece(reply *llmapi.Reply, eventStream bool, in, scratch []byte) error {
+	n, err := x.call.Read(in)
+	out := reply.Feed(scratch, in[:n])
+	if err != nil {
+		out = reply.Flush(out)
 	}
+	x.note(reply)
+	ended, cut := err != nil && errors.Is(err, io.EOF), x.life.Err() != nil
+	switch {
+	case x.settled:
+	case reply.Final() || (ended && !cut):
+		x.settle(finished)
+	case err != nil && !cut:
+		x.settle(broken)
+	}
+	if ended {
+		x.call.Close()
+	}
+	switch {
+	case len(out) == 0 || cut:
+	case ended || !eventStream:
+		_, _ = x.w.Write(out) // the end of the handler flushes, together with the end of the body
+	case x.chunking:
+		x.client.WriteChunk(out)
+	default:
+		_, _ = x.w.Write(out)
+		x.flush()
+	}
+	return err
+}
+
+// flush sends what has been written of a stream. Its further chunks can then go straight to the connection.
+func (x *exchange) flush() {
+	_ = http.NewResponseController(x.w).Flush()
+	x.chunking = x.r.ProtoAtLeast(1, 1) && x.client.Attached()
 }
