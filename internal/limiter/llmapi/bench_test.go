@@ -26,9 +26,13 @@ func BenchmarkRequest(b *testing.B) {
 		{"escapes", chat(user(`\u4f60\u597d`, 17000), "")},
 		{"messages", chat(strings.Repeat(user("a short turn", 1)+",", 999)+user("end", 1), "")},
 		{"tools", chat(user("hi", 1), `,"tools":[`+strings.Repeat(tool+",", 99)+tool+`]`)},
+		{"ids", `{"prompt":[` + strings.Repeat("31337,7,262,1004,50256,", 2000) + `1]}`},
 		{"image", chat(`{"role":"user","content":[{"type":"image_url","image_url":{"url":"`+strings.Repeat("A", 10<<20)+`"}}]}`, "")},
 	} {
 		body, route := []byte(test.body), Lookup(http.MethodPost, chatPath)
+		if test.name == "ids" {
+			route = Lookup(http.MethodPost, "/v1/completions")
+		}
 		b.Run(test.name, func(b *testing.B) {
 			b.SetBytes(int64(len(body)))
 			b.ReportAllocs()

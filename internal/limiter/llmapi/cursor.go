@@ -106,7 +106,26 @@ func (c *cursor) enterArray() bool {
 }
 
 // key reads a member's name, decoded, and the colon after it.
-func (c *cursor) key() []byte { return unquote(c.rawKey()) }
+func (c *cursor) key() []byte {
+	if end := c.plainKeyEnd(); end > 0 {
+		name := c.data[c.pos+1 : end]
+		c.pos = end + len(`":`)
+		return name
+	}
+	return unquote(c.rawKey())
+}
+
+// plainKeyEnd finds the closing quote of a name such as nearly all are: short, with no escape, and with its colon
+// right after it. It is 0 for any other.
+func (c *cursor) plainKeyEnd() int {
+	if c.peek() != '"' {
+		return 0
+	}
+	if end := shortStringEnd(c.data, c.pos+1); end > 0 && end+1 < len(c.data) && c.data[end+1] == ':' {
+		return end
+	}
+	return 0
+}
 
 func (c *cursor) rawKey() []byte {
 	if c.peek() != '"' {
@@ -143,7 +162,11 @@ func (c *cursor) skip() {
 		c.skipString()
 	case '{':
 		for more := c.enter('}'); more; more = c.next('}') {
-			c.rawKey()
+			if end := c.plainKeyEnd(); end > 0 {
+				c.pos = end + len(`":`)
+			} else {
+				c.rawKey()
+			}
 			c.skip()
 		}
 	case '[':
@@ -170,42 +193,6 @@ func (c *cursor) skipString() {
 	c.pos = end + 1
 }
 
-// closingQuote returns the index of the quote that ends a string, or -1. data[from] must not be
-// the second byte of an escape.
-func closingQuote(data []byte, from int) int {
-	const ones, quotes, highBits = 0x0101010101010101, 0x2222222222222222, 0x8080808080808080
-	for at := from; ; at++ {
-		// Most strings are short, and a few words are searched in less time than a call takes.
-		var found uint64
-		for end := min(at+24, len(data)-7); at < end; at += 8 {
-			word := binary.LittleEndian.Uint64(data[at:]) ^ quotes
-			if found = (word - ones) &^ word & highBits; found != 0 {
-				at += bits.TrailingZeros64(found) / 8
-				break
-			}
-		}
-		if found == 0 {
-			n := bytes.IndexByte(data[at:], '"')
-			if n < 0 {
-				return -1
-			}
-			at += n
-		}
-		if !endsInEscape(data[from:at]) {
-			return at
-		}
-	}
-}
-
-// endsInEscape reports whether text ends in an odd number of backslashes.
-func endsInEscape(text []byte) bool {
-	odd := false
-	for i := len(text) - 1; i >= 0 && text[i] == '\\'; i-- {
-		odd = !odd
-	}
-	return odd
-}
-
 func (c *cursor) skipWord(word string) {
 	if end := c.pos + len(word); end <= len(c.data) && string(c.data[c.pos:end]) == word {
 		c.pos = end
@@ -229,6 +216,23 @@ func (c *cursor) skipNumber() {
 		}
 		c.skipDigits()
 	}
+}
+
+// skipIDs crosses a list's whole numbers of up to seven digits, each with its comma, and counts them.
+func (c *cursor) skipIDs() (n int64) {
+	data, pos := c.data, c.pos
+	for ; pos+len("1234567, ") <= len(data); n++ {
+		word := binary.LittleEndian.Uint64(data[pos:]) ^ '0'*eachByte
+		digits := bits.TrailingZeros64((word|(word+0x76*eachByte))&(0x80*eachByte)) / 8
+		if digits == 0 || digits == 8 || data[pos+digits] != ',' || (digits > 1 && data[pos] == '0') {
+			break
+		}
+		if pos += digits + 1; data[pos] == ' ' {
+			pos++
+		}
+	}
+	c.pos, c.values = pos, c.values+n
+	return n
 }
 
 func (c *cursor) accept(b byte) bool {

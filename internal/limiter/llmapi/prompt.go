@@ -268,6 +268,7 @@ func (l *list) measureArray(c *cursor) {
 	var items list
 	var ids int64
 	for more := c.enter(']'); more; more = c.next(']') {
+		ids += c.skipIDs()
 		if b := c.peek(); b == '"' || b == '[' || b == '{' {
 			items.add(measureItem(c))
 		} else {
