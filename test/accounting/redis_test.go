@@ -71,6 +71,21 @@ func TestADollarBuysTheSameOnAnyNumberOfPods(t *testing.T) {
 	}
 }
 
+// At this pace the limiter runs tabs, until the budget is nearly spent.
+func TestAVeryBusyTenantStopsExactlyAtItsBudget(t *testing.T) {
+	const requests = 8000
+	r, _ := onRedis(t, 1, simengine.Config{Instant: true}, rig.Patient("a", policy.Limits{policy.TokensPerDay: 2 * requests}))
+	together(16, func(int) {
+		for r.Do(exact(1, 1)).Status == http.StatusOK {
+		}
+	})
+	refused(t, r.Do(exact(1, 1)), "tenant/tokensPerDay")
+	if served := r.Engine.Counters().Requests; served != requests {
+		t.Errorf("%d were served", served)
+	}
+	billMatchesEngine(t, r)
+}
+
 func TestSlotsComeBackHoweverARequestEnds(t *testing.T) {
 	r, _ := onRedis(t, 2, brisk, rig.Patient("a", policy.Limits{policy.Concurrency: 1}))
 	for i := range 20 {

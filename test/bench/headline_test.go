@@ -61,7 +61,14 @@ func compareCPU(t *testing.T, name string, l load, targets ...*target) {
 	compare(name, "µs", func(target *target) float64 { return l.run(t, target, *roundTime).microsEach() }, targets...)
 }
 
+func compareLatency(t *testing.T, name string, l load, targets ...*target) {
+	compare(name, "µs", func(target *target) float64 { return l.run(t, target, *roundTime).latency(0.5) }, targets...)
+}
+
 var smallChat = load{path: chatPath, body: chat(1000, ""), connections: 64}
+
+// quietChat is too slow for tabs, so that every request goes to Redis.
+var quietChat = load{path: chatPath, body: chat(1000, ""), connections: 1, pause: 2 * time.Millisecond}
 
 func TestHeadline(t *testing.T) {
 	e := startEngine(t)
@@ -93,8 +100,7 @@ func TestHeadline(t *testing.T) {
 	t.Run("latency", func(t *testing.T) {
 		single := smallChat
 		single.connections = 1
-		compare("median latency, one connection", "µs", func(target *target) float64 { return single.run(t, target, *roundTime).latency(0.5) },
-			nginx, &startLimiter(t, e, 1, nil).target)
+		compareLatency(t, "median latency, one connection", single, nginx, &startLimiter(t, e, 1, nil).target)
 	})
 	t.Run("streams", func(t *testing.T) {
 		ours := startLimiter(t, e, 1, nil, "--max-num-seqs=1024")

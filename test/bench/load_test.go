@@ -23,6 +23,8 @@ type load struct {
 	headers []string
 	// status is what every reply must have; the default is 200.
 	status string
+	// pause is how long a connection rests after each reply.
+	pause time.Duration
 }
 
 type result struct {
@@ -123,7 +125,10 @@ func (l load) client(address string, body []byte, end time.Time, nextHead func()
 		}
 		sent := now
 		now = time.Now()
-		latencies = append(latencies, now.Sub(sent))
+		if latencies = append(latencies, now.Sub(sent)); l.pause > 0 {
+			time.Sleep(l.pause)
+			now = time.Now()
+		}
 	}
 	return latencies, nil
 }

@@ -99,11 +99,7 @@ func TestSettings(t *testing.T) {
 	nginx := startNginx(t, e)
 	for _, n := range []int{100, 1000} {
 		t.Run(fmt.Sprint("scopes ", n), func(t *testing.T) {
-			l := smallChat
-			for i := range n {
-				l.headers = append(l.headers, fmt.Sprintf("%sX-User-Id: u%d\r\nX-Session-Id: s%[2]d\r\n", keyHeaders(1)[0], i))
-			}
-			compareCPU(t, fmt.Sprintf("all seven scopes, %d users and sessions", n), l, nginx, &startLimiter(t, e, 1, allScopes).target)
+			compareCPU(t, fmt.Sprintf("all seven scopes, %d users and sessions", n), usersChat(n), nginx, &startLimiter(t, e, 1, allScopes).target)
 		})
 		t.Run(fmt.Sprint("tokens ", n), func(t *testing.T) {
 			l := smallChat
@@ -117,12 +113,7 @@ func TestSettings(t *testing.T) {
 				p.Redis.Addresses = []string{startDistant(t, p.Redis.Addresses[0], distance)}
 			})
 			compareCPU(t, fmt.Sprintf("Redis %s away", distance), smallChat, nginx, &ours.target)
-			for _, connections := range []int{1, 64} {
-				l := smallChat
-				l.connections = connections
-				compare(fmt.Sprintf("  median latency, %d connections", connections), "µs",
-					func(target *target) float64 { return l.run(t, target, *roundTime).latency(0.5) }, &ours.target)
-			}
+			compareLatency(t, "  median latency on a quiet pod", quietChat, nginx, &ours.target)
 		})
 	}
 	for _, tenants := range []int{1000, 10_000} {
@@ -141,6 +132,47 @@ func TestSettings(t *testing.T) {
 			compare("  slowest request", "ms", func(p *target) float64 { return run(p).latency(1) / 1000 }, &steady, &reloading)
 		})
 	}
+}
+
+// TestWithoutTabs measures the cost when every request goes to Redis: on a quiet pod, or for callers near a limit.
+func TestWithoutTabs(t *testing.T) {
+	e := startEngine(t)
+	nginx := startNginx(t, e)
+	slots := func(n int64) func(*policy.Policy) {
+		return func(p *policy.Policy) {
+			for _, tenant := range p.Tenants {
+				tenant.Limits[policy.Concurrency] = n
+			}
+		}
+	}
+	t.Run("small", func(t *testing.T) {
+		compareCPU(t, "1 tenant, near its concurrency", smallChat, nginx, &startLimiter(t, e, 1, slots(80)).target)
+	})
+	t.Run("tenants", func(t *testing.T) {
+		many := smallChat
+		many.headers = keyHeaders(1000)
+		compareCPU(t, "1,000 tenants, with 8 slots each", many, nginx, &startLimiter(t, e, 1000, slots(8)).target)
+	})
+	t.Run("scopes", func(t *testing.T) {
+		ours := startLimiter(t, e, 1, func(p *policy.Policy) {
+			allScopes(p)
+			p.Cluster.Limits[policy.Concurrency], p.Pool.Limits[policy.Concurrency], p.Tenants[0].UserLimits[policy.Concurrency] = 80, 80, 8
+		})
+		compareCPU(t, "all seven scopes, near their concurrency", usersChat(100), nginx, &ours.target)
+	})
+	t.Run("quiet", func(t *testing.T) {
+		ours := startLimiter(t, e, 1, nil)
+		compareCPU(t, "quiet pod", quietChat, nginx, &ours.target)
+		compareLatency(t, "  median latency", quietChat, nginx, &ours.target)
+	})
+}
+
+func usersChat(users int) load {
+	l := smallChat
+	for i := range users {
+		l.headers = append(l.headers, fmt.Sprintf("%sX-User-Id: u%d\r\nX-Session-Id: s%[2]d\r\n", keyHeaders(1)[0], i))
+	}
+	return l
 }
 
 func allScopes(p *policy.Policy) {

@@ -111,7 +111,7 @@ func (x *exchange) read(s *snapshot) bool {
 			return x.interrupted()
 		}
 		if x.refuseUnlessObserving(problem) {
-			x.forward()
+			x.forwardRead()
 		}
 		return false
 	}

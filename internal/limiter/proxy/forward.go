@@ -21,8 +21,27 @@ const (
 
 var silent = log.New(io.Discard, "", 0)
 
+// forwardRead is forward for an observed request whose body has been read, in whole or in part, and cannot be metered.
+func (x *exchange) forwardRead() {
+	// Only under the server's own context does the forwarder break a reply that was cut, rather than end it.
+	ctx, cancel := context.WithCancel(x.r.Context())
+	defer cancel()
+	defer context.AfterFunc(&x.life, cancel)()
+	request := x.r.WithContext(ctx)
+	// The transport may read the body after we return, so the part read so far must not go back to the pool.
+	request.Body = struct {
+		io.Reader
+		io.Closer
+	}{io.MultiReader(bytes.NewReader(x.body), x.r.Body), x.r.Body}
+	x.body = nil
+	x.mu.Lock()
+	x.running = true
+	x.mu.Unlock()
+	x.forward(request)
+}
+
 // forward passes a request to the engine as it is, unmetered.
-func (x *exchange) forward() {
+func (x *exchange) forward(request *http.Request) {
 	p := x.proxy
 	// A health probe must get through however full the pod is. Observe never refuses.
 	if (x.path != "/health" || x.r.ContentLength != 0) && !x.observe {
@@ -33,23 +52,6 @@ func (x *exchange) forward() {
 			return
 		}
 		defer p.memory.release(&anonymous, anonymous.bytes)
-	}
-	request := x.r
-	if x.client != nil {
-		// Only under the server's own context does the forwarder break a reply that was cut, rather than end it.
-		ctx, cancel := context.WithCancel(request.Context())
-		defer cancel()
-		defer context.AfterFunc(&x.life, cancel)()
-		request = request.WithContext(ctx)
-		// The transport may read the body after we return, so the part read so far must not go back to the pool.
-		request.Body = struct {
-			io.Reader
-			io.Closer
-		}{io.MultiReader(bytes.NewReader(x.body), x.r.Body), x.r.Body}
-		x.body = nil
-		x.mu.Lock()
-		x.running = true
-		x.mu.Unlock()
 	}
 	// Otherwise the reply's head closes the request's body under the transport, which then cuts the reply.
 	_ = http.NewResponseController(x.w).EnableFullDuplex()

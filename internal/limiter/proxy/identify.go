@@ -87,12 +87,12 @@ func (x *exchange) serveUnlisted(s *snapshot, credential *identity.Credential) {
 			x.refuse(problem)
 			return
 		}
-		if barred(credential) {
+		if credential.Owner.Denied != "" {
 			x.standing = identity.Barred
 		}
 	}
 	if x.observe = s.pool.Observe; x.refuseUnlessObserving(unlistedRoute) {
-		x.forward()
+		x.forward(x.r)
 	}
 }
 

@@ -93,7 +93,7 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	open := x.route != nil && x.route.Class == llmapi.Open
 	if s == nil {
 		if open {
-			x.forward()
+			x.forward(r)
 		} else {
 			x.refuse(noPolicy)
 		}
@@ -109,7 +109,7 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		if credential != nil && barred(credential) {
 			x.standing = identity.Barred
 		}
-		x.forward()
+		x.forward(r)
 	case stop != nil && (x.route == nil || x.route.Class != llmapi.Quota):
 		x.refuse(stop)
 	case x.route == nil:

@@ -1,3 +1,5 @@
+//go:build linux && (amd64 || arm64)
+
 package socket
 
 import (
@@ -56,7 +58,7 @@ func (c *direct) Read(p []byte) (int, error) {
 	case err != nil:
 		return 0, c.failure("read", err)
 	case r.errno != 0:
-		return 0, c.failure("read", os.NewSyscallError("recvfrom", r.errno))
+		return 0, c.failure("read", os.NewSyscallError("recv", r.errno))
 	case r.n == 0:
 		return 0, io.EOF
 	}
@@ -99,7 +101,7 @@ func (c *direct) write(pieces ...[]byte) (int, error) {
 	w.unsent = w.pieces
 	err := c.raw.Write(w.attempt)
 	if clear(w.pieces); err == nil && w.errno != 0 {
-		err = os.NewSyscallError("sendmsg", w.errno)
+		err = os.NewSyscallError("send", w.errno)
 	}
 	if err != nil {
 		return w.n, c.failure("write", err)
