@@ -45,7 +45,7 @@ func testReader(t *testing.T, store meter.Store, reader ledger.Reader) {
 		t.Fatalf("got %+v, %v", rows, err)
 	}
 	want := ledger.Row{
-		Key: odd, Requests: 2, Refusals: 7, InputTokens: 60, CachedTokens: 40, OutputTokens: 20, GPUMicros: 10, NanoUSD: 1<<50 + 2,
+		Key: odd, Totals: ledger.Totals{Requests: 2, Refusals: 7, InputTokens: 60, CachedTokens: 40, OutputTokens: 20, GPUMicros: 10, NanoUSD: 1<<50 + 2},
 		RefusedBy:   map[string]int64{"tenant/usdPerDay": 3, "key/concurrency": 4},
 		WouldRefuse: map[string]int64{"key/concurrency": 9}, LastUsed: rows[0].LastUsed,
 	}

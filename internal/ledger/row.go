@@ -17,9 +17,8 @@ type Key struct {
 	Pool   string // namespace/name
 }
 
-// Row is one day of one key's use of one pool.
-type Row struct {
-	Key
+// Totals are the counts of a row, or of several.
+type Totals struct {
 	Requests     int64
 	Refusals     int64
 	InputTokens  int64 // cached tokens included
@@ -27,6 +26,12 @@ type Row struct {
 	OutputTokens int64
 	GPUMicros    int64
 	NanoUSD      int64
+}
+
+// Row is one day of one key's use of one pool.
+type Row struct {
+	Key
+	Totals
 	// LastUsed is the time of the latest request or refusal.
 	LastUsed time.Time
 	// RefusedBy splits Refusals by cause, such as "tenant/tokensPerMinute".
@@ -35,15 +40,15 @@ type Row struct {
 	WouldRefuse map[string]int64
 }
 
-// Add adds another row's counts, but not their causes.
-func (r *Row) Add(other *Row) {
-	r.Requests += other.Requests
-	r.Refusals += other.Refusals
-	r.InputTokens += other.InputTokens
-	r.CachedTokens += other.CachedTokens
-	r.OutputTokens += other.OutputTokens
-	r.GPUMicros += other.GPUMicros
-	r.NanoUSD += other.NanoUSD
+// Add adds a row's counts.
+func (t *Totals) Add(other *Row) {
+	t.Requests += other.Requests
+	t.Refusals += other.Refusals
+	t.InputTokens += other.InputTokens
+	t.CachedTokens += other.CachedTokens
+	t.OutputTokens += other.OutputTokens
+	t.GPUMicros += other.GPUMicros
+	t.NanoUSD += other.NanoUSD
 }
 
 // TenantDay selects one tenant's rows of one day.

@@ -28,7 +28,7 @@ type tab struct {
 }
 
 // tabRoom is how many requests like h a tab may be for, given the readings after a take. It is 0 unless every meter is
-// far from its limit, so that tabs never decide an answer, and far from a reset, so that a request belongs to its own day.
+// far from its limit, so that tabs are seldom in anyone's way, and far from a reset, so that a request belongs to its own day.
 func tabRoom(h *Hold, readings []Reading, now time.Time) int64 {
 	if readings == nil {
 		return 0

@@ -66,7 +66,7 @@ func (s *Tabs) Take(h *Hold) (Verdict, error) {
 	case err != nil:
 	case verdict.Admitted && verdict.Wait == 0:
 		s.learn(key, h, verdict)
-	case s.closeIdle(h.Accounts[0].Tag) && !verdict.Admitted && !h.Force:
+	case s.clearTag(h.Accounts[0].Tag) && !verdict.Admitted && !h.Force:
 		// It may have been those tabs that were in the way.
 		return s.Store.Take(h)
 	}
@@ -141,18 +141,16 @@ func (s *Tabs) learn(key callerKey, h *Hold, verdict Verdict) {
 	r.readings, r.seen = verdict.Readings, now
 }
 
-// closeIdle closes a tag's tabs that have no request on them, and reports whether there were any.
-func (s *Tabs) closeIdle(tag string) (closed bool) {
+// clearTag ends a tag's tabs, and reports whether there were any.
+func (s *Tabs) clearTag(tag string) (ended bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, r := range s.byTag[tag] {
-		for _, t := range r.idle {
-			closed = closed || !t.closed
-			s.close(t)
-		}
-		r.idle, r.readings = nil, nil
+	if s.byTag[tag] == nil {
+		return false
 	}
-	return closed
+	s.count -= len(s.byTag[tag])
+	delete(s.byTag, tag)
+	return s.endTabs(func(t *tab) bool { return t.hold.Accounts[0].Tag == tag })
 }
 
 func (s *Tabs) close(t *tab) {
@@ -205,25 +203,28 @@ func (s *Tabs) Settle(h *Hold, used Usage) {
 // Flush implements Store.
 func (s *Tabs) Flush(ctx context.Context) error {
 	s.mu.Lock()
-	s.endTabs(time.Now().Add(tabLife))
+	s.endTabs(func(*tab) bool { return true })
 	s.mu.Unlock()
 	return s.Store.Flush(ctx)
 }
 
-// endTabs closes the tabs that end by a time, or trims those that are in use.
-func (s *Tabs) endTabs(by time.Time) {
+// endTabs closes the chosen tabs, or trims those that are in use, and reports whether there were any.
+func (s *Tabs) endTabs(chosen func(*tab) bool) (ended bool) {
 	s.open = slices.DeleteFunc(s.open, func(t *tab) bool {
 		switch {
-		case t.ends.After(by):
-			return false
 		case t.ends.IsZero(): // closed or trimmed already
+			return true
+		case !chosen(t):
+			return false
 		case t.inUse:
 			s.trim(t)
 		default:
 			s.close(t)
 		}
+		ended = true
 		return true
 	})
+	return ended
 }
 
 // sweep runs for as long as there are takes, tabs or regulars.
@@ -232,7 +233,7 @@ func (s *Tabs) sweep() {
 	defer s.mu.Unlock()
 	now := time.Now()
 	// A caller who comes back closes an ended tab in the same call that opens the next, so leave time for that.
-	s.endTabs(now.Add(-sweepInterval / 2))
+	s.endTabs(func(t *tab) bool { return now.Sub(t.ends) >= sweepInterval/2 })
 	maps.DeleteFunc(s.byTag, func(_ string, regulars map[callerKey]*regular) bool {
 		s.count -= len(regulars)
 		maps.DeleteFunc(regulars, func(_ callerKey, r *regular) bool { return now.Sub(r.seen) > 2*tabLife })

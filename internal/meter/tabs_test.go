@@ -103,8 +103,11 @@ func TestARequestOnATabSeesWhatItWouldWithout(t *testing.T) {
 
 func TestATenantsOwnTabsAreNeverInItsWay(t *testing.T) {
 	withTabs(t, func(t *testing.T, tabs *Tabs, _ *counting, _ *Memory) {
-		rush(t, tabs, roomy(), 1000)
-		admit(t, tabs, holdOf(1, dollar-100_000, roomy()))
+		idle, busy := roomy(), roomy()
+		rush(t, tabs, idle, 500)
+		rush(t, tabs, busy, 500)
+		admit(t, tabs, holdOf(500, 500, busy))
+		admit(t, tabs, holdOf(1, dollar-100_500, roomy()))
 		refuse(t, tabs, holdOf(1, 1, roomy()))
 	})
 }

@@ -2,6 +2,9 @@ package accounting
 
 import (
 	"context"
+	"fmt"
+	"io"
+	"net"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -47,6 +50,30 @@ func TestEngineFailuresDoNotLockATenantOut(t *testing.T) {
 				})
 			}
 		}
+	}
+}
+
+// nginx speaks HTTP/1.0 to its upstream unless told otherwise.
+func TestAnHTTP10ClientCanTellAWholeStreamFromACutOne(t *testing.T) {
+	r := rig.Start(t, unlimited(), rig.Config{Engine: brisk})
+	stream := func() (string, error) {
+		conn, err := net.Dial("tcp", strings.TrimPrefix(r.URL(0), "http://"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer conn.Close()
+		call := chat(5, 50, streamed)
+		_, _ = fmt.Fprintf(conn, "POST %s HTTP/1.0\r\nAuthorization: Bearer %s\r\nContent-Length: %d\r\n\r\n%s", call.Path, call.Key, len(call.Body), call.Body)
+		reply, err := io.ReadAll(conn)
+		_, body, _ := strings.Cut(string(reply), "\r\n\r\n")
+		return body, err
+	}
+	if body, err := stream(); err != nil || strings.Contains(body, "\r") || !strings.HasSuffix(body, "[DONE]\n\n") {
+		t.Errorf("%v, after %q", err, body)
+	}
+	r.Engine.Inject(simengine.Fault{CutAfter: 5})
+	if body, err := stream(); err == nil {
+		t.Errorf("no error, after %q", body)
 	}
 }
 

@@ -110,6 +110,18 @@ spec:
 	}
 }
 
+// Its elapsed time is what the flags ask for, so only its CPU time says anything.
+func TestCalibrate(t *testing.T) {
+	engine := simengine.New(simengine.Config{Instant: true})
+	defer engine.Close()
+	upstream := httptest.NewServer(engine)
+	defer upstream.Close()
+	for _, peak := range []string{"20", "200"} {
+		timeCommand(t, "calibrate, 6 s with --peak "+peak, "knee", "calibrate", "--url", upstream.URL, "--peak", peak,
+			"--steps", "6", "--step-time", "1s", "--report", filepath.Join(t.TempDir(), "report.html"))
+	}
+}
+
 func TestServe(t *testing.T) {
 	engine := simengine.New(simengine.Config{Instant: true})
 	defer engine.Close()

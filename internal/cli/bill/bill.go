@@ -30,9 +30,7 @@ type line struct {
 // labels are a line's values for the bill's dimensions, in the bill's order.
 type labels [4]string
 
-type amounts struct {
-	requests, refusals, inputTokens, cachedTokens, outputTokens, gpuMicros, nanoUSD int64
-}
+type amounts struct{ ledger.Totals }
 
 // New starts an empty bill.
 func New(month string, by []string) (*Bill, error) {
@@ -65,8 +63,8 @@ func (b *Bill) Add(row ledger.Row) {
 		sums = &line{labels: key}
 		b.index[key], b.lines = sums, append(b.lines, sums)
 	}
-	sums.add(row)
-	b.total.add(row)
+	sums.Add(&row)
+	b.total.Add(&row)
 }
 
 // Empty tells whether no row was counted.
@@ -83,16 +81,6 @@ func label(key ledger.Key, dimension string) string {
 	default:
 		return key.Day
 	}
-}
-
-func (a *amounts) add(row ledger.Row) {
-	a.requests += row.Requests
-	a.refusals += row.Refusals
-	a.inputTokens += row.InputTokens
-	a.cachedTokens += row.CachedTokens
-	a.outputTokens += row.OutputTokens
-	a.gpuMicros += row.GPUMicros
-	a.nanoUSD += row.NanoUSD
 }
 
 func (b *Bill) sortedLines() []*line {

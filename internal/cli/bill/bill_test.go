@@ -14,9 +14,9 @@ import (
 )
 
 var rows = []ledger.Row{
-	{Key: ledger.Key{Day: "2027-01-02", Tenant: "ns/b", Key: "web", Pool: "ns/chat"}, Requests: 1, InputTokens: 7, NanoUSD: 1},
-	{Key: ledger.Key{Day: "2027-01-01", Tenant: "ns/a", Key: "web", Pool: "ns/chat"}, Requests: 2, Refusals: 1, InputTokens: 100, CachedTokens: 16, OutputTokens: 40, GPUMicros: 1_500_000, NanoUSD: 2_010_000_000},
-	{Key: ledger.Key{Day: "2027-01-02", Tenant: "ns/a", Key: "web", Pool: "ns/embed"}, Requests: 3, InputTokens: 50, GPUMicros: 1, NanoUSD: 600},
+	{Key: ledger.Key{Day: "2027-01-02", Tenant: "ns/b", Key: "web", Pool: "ns/chat"}, Totals: ledger.Totals{Requests: 1, InputTokens: 7, NanoUSD: 1}},
+	{Key: ledger.Key{Day: "2027-01-01", Tenant: "ns/a", Key: "web", Pool: "ns/chat"}, Totals: ledger.Totals{Requests: 2, Refusals: 1, InputTokens: 100, CachedTokens: 16, OutputTokens: 40, GPUMicros: 1_500_000, NanoUSD: 2_010_000_000}},
+	{Key: ledger.Key{Day: "2027-01-02", Tenant: "ns/a", Key: "web", Pool: "ns/embed"}, Totals: ledger.Totals{Requests: 3, InputTokens: 50, GPUMicros: 1, NanoUSD: 600}},
 }
 
 func render(t *testing.T, write func(*Bill, io.Writer) error, by string, rows ...ledger.Row) string {

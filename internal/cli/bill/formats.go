@@ -21,18 +21,18 @@ var amountNames = []struct{ field, title string }{
 
 func (a *amounts) counts() []string {
 	figures := make([]string, 0, len(amountNames))
-	for _, count := range []int64{a.requests, a.refusals, a.inputTokens, a.cachedTokens, a.outputTokens} {
+	for _, count := range []int64{a.Requests, a.Refusals, a.InputTokens, a.CachedTokens, a.OutputTokens} {
 		figures = append(figures, strconv.FormatInt(count, 10))
 	}
 	return figures
 }
 
 func (a *amounts) exact() []string {
-	return append(a.counts(), decimal(a.gpuMicros, 6), decimal(a.nanoUSD, 9))
+	return append(a.counts(), decimal(a.GPUMicros, 6), decimal(a.NanoUSD, 9))
 }
 
 func (a *amounts) rounded() []string {
-	return append(a.counts(), strconv.FormatFloat(float64(a.gpuMicros)/1e6, 'f', 1, 64), strconv.FormatFloat(float64(a.nanoUSD)/1e9, 'f', 4, 64))
+	return append(a.counts(), strconv.FormatFloat(float64(a.GPUMicros)/1e6, 'f', 1, 64), strconv.FormatFloat(float64(a.NanoUSD)/1e9, 'f', 4, 64))
 }
 
 // decimal writes amount ÷ 10^places without the rounding of floating point.

@@ -112,6 +112,13 @@ func (c *Conn) CloseWrite() error {
 	return nil
 }
 
+// ResetOnClose has the client see an error when the connection ends.
+func (c *Conn) ResetOnClose() {
+	if tcp, ok := c.Conn.(*net.TCPConn); ok {
+		_ = tcp.SetLinger(0)
+	}
+}
+
 // Close implements net.Conn. It may be called more than once.
 func (c *Conn) Close() error {
 	if !c.Attached() {

@@ -52,7 +52,10 @@ func (x *exchange) relay() {
 	x.setHeaders(&head, bound)
 	x.w.WriteHeader(head.Status)
 	if err := x.copyBody(reply, head.EventStream, head.Length); err != nil {
-		// A clean end would pass a cut reply off as whole.
+		// A clean end would pass a cut reply off as whole. In HTTP/1.0, closing the connection is one.
+		if !x.r.ProtoAtLeast(1, 1) {
+			x.client.ResetOnClose()
+		}
 		panic(http.ErrAbortHandler)
 	}
 }

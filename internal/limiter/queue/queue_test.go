@@ -220,20 +220,28 @@ func TestBorrowingFollowsTheEnginesSpeed(t *testing.T) {
 		name        string
 		upTo        int
 		perSequence time.Duration // added to a step of 10 ms
+		loads       []int         // of the waves before the flood
 		busy        int
 	}{
-		{"load does not slow it", 75, 0, 75},
-		{"half as fast at about 50", 75, 200 * time.Microsecond, 54},
-		{"half as fast at 10", 75, time.Millisecond, 25},
-		{"a fixed share", 0, 0, 25},
+		{"load does not slow it", 75, 0, []int{1, 20}, 75},
+		{"half as fast at 40", 75, 249 * time.Microsecond, []int{1, 20}, 41},
+		{"half as fast at 10", 75, time.Millisecond, []int{1, 20}, 25},
+		{"after hours of load", 75, time.Millisecond, append([]int{1}, slices.Repeat([]int{25}, 3000)...), 25},
+		{"started in a flood", 75, time.Millisecond, []int{100, 25, 25, 25}, 25},
+		{"started in a flood, and not slowed", 75, 0, []int{100, 25, 25, 25}, 75},
+		{"one load seen", 75, 0, []int{20}, 25},
+		{"a fixed share", 0, 0, []int{1, 20}, 25},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			scenario(t, queue.Config{Slots: 100, BorrowBelowPercent: 25, BorrowUpToPercent: c.upTo}, func(t *testing.T, q *queue.Queue) {
-				for _, together := range []int{1, 20, 20} {
-					all := enterMany(t, q, together, queue.Request{})
+				for _, together := range c.loads {
+					tickets := make([]*queue.Ticket, together)
+					for i := range tickets {
+						tickets[i], _ = q.Enter(t.Context(), queue.Request{})
+					}
 					time.Sleep(100 * (10*time.Millisecond + time.Duration(together)*c.perSequence))
-					for _, a := range all {
-						a.mustRun(t).Done(0, 100, true)
+					for _, ticket := range tickets {
+						ticket.Done(0, 100, true)
 					}
 				}
 				q.SetRate(0.001, 1)

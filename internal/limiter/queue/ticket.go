@@ -100,7 +100,7 @@ func (t *Ticket) Done(inputTokens, outputTokens int64, ok bool) {
 	}
 	if ok && outputTokens > 0 && q.now > t.dispatched {
 		answer := span{float64(outputTokens) / float64(t.request.Sequences), (q.now - t.dispatched).Seconds()}
-		q.lender.finished(answer, q.totals.BusySlotSeconds-t.slotSecondsStart, q.now)
+		q.lender.finished(answer, q.totals.BusySlotSeconds-t.slotSecondsStart)
 	}
 	if ok {
 		q.gate.confirm(t, q.now)

@@ -107,7 +107,7 @@ func limitState(account *meter.Account, m meter.Meter, reading meter.Reading) Li
 }
 
 func todayOf(rows []ledger.Row) Today {
-	var sum ledger.Row
+	var sum ledger.Totals
 	for i := range rows {
 		sum.Add(&rows[i])
 	}
