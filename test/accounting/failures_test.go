@@ -63,7 +63,8 @@ func TestAnHTTP10ClientCanTellAWholeStreamFromACutOne(t *testing.T) {
 		}
 		defer conn.Close()
 		call := chat(5, 50, streamed)
-		_, _ = fmt.Fprintf(conn, "POST %s HTTP/1.0\r\nAuthorization: Bearer %s\r\nContent-Length: %d\r\n\r\n%s", call.Path, call.Key, len(call.Body), call.Body)
+		_, _ = fmt.Fprintf(conn, "POST %s HTTP/1.0\r\nAuthorization: Bearer %s\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s",
+			call.Path, call.Key, len(call.Body), call.Body)
 		reply, err := io.ReadAll(conn)
 		_, body, _ := strings.Cut(string(reply), "\r\n\r\n")
 		return body, err
