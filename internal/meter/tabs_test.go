@@ -55,7 +55,10 @@ func TestTabsSpareTheStoreAndSettleWithinASecond(t *testing.T) {
 		if len(rows) != 1 || rows[0].Requests != 10_000 || rows[0].OutputTokens != 1e6 || rows[0].NanoUSD != 1e6 {
 			t.Errorf("the ledger has %+v", rows)
 		}
-		if time.Sleep(5 * time.Second); tabs.sweeping || len(tabs.byTag) > 0 {
+		time.Sleep(5 * time.Second)
+		tabs.mu.Lock()
+		defer tabs.mu.Unlock()
+		if tabs.sweeping || len(tabs.byTag) > 0 {
 			t.Error("an idle store still sweeps")
 		}
 	})
