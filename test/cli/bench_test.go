@@ -110,14 +110,16 @@ spec:
 	}
 }
 
-// Its elapsed time is what the flags ask for, so only its CPU time says anything.
+// Its elapsed time is set by the flags and the engine, so only its CPU time says anything.
 func TestCalibrate(t *testing.T) {
-	engine := simengine.New(simengine.Config{Instant: true})
-	defer engine.Close()
-	upstream := httptest.NewServer(engine)
-	defer upstream.Close()
-	for _, peak := range []string{"20", "200"} {
-		timeCommand(t, "calibrate, 6 s with --peak "+peak, "knee", "calibrate", "--url", upstream.URL, "--peak", peak,
+	for _, peak := range []int{20, 200} {
+		// A sequence finishes five answers a second, which puts the knee at half the peak.
+		engine := simengine.New(simengine.Config{MaxNumSeqs: peak / 10, StepTime: 10 * time.Millisecond, DecodeTime: time.Microsecond, PrefillTime: time.Microsecond})
+		t.Cleanup(engine.Close)
+		upstream := httptest.NewServer(engine)
+		t.Cleanup(upstream.Close)
+		timeCommand(t, fmt.Sprintf("calibrate, six steps of 1 s, --peak %d", peak), "maxRequestsPerSecondPerReplica",
+			"calibrate", "--url", upstream.URL, "--peak", fmt.Sprint(peak), "--output-tokens", "20",
 			"--steps", "6", "--step-time", "1s", "--report", filepath.Join(t.TempDir(), "report.html"))
 	}
 }
