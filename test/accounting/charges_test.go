@@ -108,8 +108,8 @@ func TestAHangUpIsChargedWhatWasGenerated(t *testing.T) {
 				if engine.Aborted != 1 || engine.GeneratedTokens > 45 {
 					t.Errorf("the engine was not stopped: %+v", engine)
 				}
-				// A response's stream has no count of its prompt until the end.
-				inputSlack := map[string]int64{responsesPath: engine.PromptTokens / 2}[path]
+				// A response's prompt is counted as joined text, with a margin.
+				inputSlack := map[string]int64{responsesPath: 24}[path]
 				if distance(bill.OutputTokens, engine.GeneratedTokens) > 3 || distance(bill.InputTokens, engine.PromptTokens) > inputSlack {
 					t.Errorf("charged %+v for %+v", bill, engine)
 				}
@@ -131,6 +131,39 @@ func TestAnAbandonedPlainCallIsChargedByTime(t *testing.T) {
 			t.Errorf("charged %+v for %+v", bill, engine)
 		}
 	})
+}
+
+// Such a reply has shown no usage, and dense text is several times its estimate.
+func TestAnAbandonedCallsPromptIsCounted(t *testing.T) {
+	dense := strings.Repeat("😀;", 600)
+	call := post(chatPath, `{"max_tokens":4096,"ignore_eos":true,"messages":[{"role":"user","content":"`+dense+`"}]}`)
+	for _, tokenizeHangs := range []bool{false, true} {
+		config := rig.Config{Wrap: func(engine http.Handler) http.Handler {
+			return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				if tokenizeHangs && r.URL.Path == "/tokenize" {
+					time.Sleep(5 * time.Second)
+				}
+				engine.ServeHTTP(w, r)
+			})
+		}}
+		virtual(t, rig.Policy(rig.Tenant("a", policy.Limits{policy.TokensPerDay: 1e9})), config, func(t *testing.T, r *rig.Rig) {
+			ctx, cancel := context.WithTimeout(t.Context(), 3*time.Second)
+			defer cancel()
+			r.Until(ctx, call, nil)
+			time.Sleep(2 * time.Second)
+			if limit := limitOf(t, r.Quota(chat(1, 1)), policy.ScopeTenant, policy.TokensPerDay); limit.Held != 0 {
+				t.Errorf("still held: %+v", limit)
+			}
+			want, slack := r.Engine.Counters().PromptTokens, int64(0)
+			if tokenizeHangs {
+				want, slack = int64(len(dense)/4), 50
+			}
+			if bill := r.Bill("a"); distance(bill.InputTokens, want) > slack {
+				t.Errorf("/tokenize hangs: %t; charged %+v, want %d input tokens", tokenizeHangs, bill, want)
+			}
+			time.Sleep(5 * time.Second)
+		})
+	}
 }
 
 func TestAStreamShowsOnlyTheUsageAskedFor(t *testing.T) {

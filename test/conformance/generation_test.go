@@ -129,7 +129,7 @@ func (v vllm) testLateRejection(t *testing.T) {
 		answer = r.Do(post(chatPath, `{`+hello+`,"max_tokens":400,"tool_choice":"required","tools":[`+tool+`]}`))
 	})
 	t.Logf("status %d: charged %+v, and vLLM counts %+v", answer.Status, charged, counted)
-	if answer.Status != http.StatusBadRequest || counted.output == 0 || charged.output == 0 {
+	if answer.Status != http.StatusBadRequest || counted.output == 0 || charged.output == 0 || charged.input != counted.input {
 		t.Errorf("want a 400 after generation, and a charge for it: %.300s", answer.Body)
 	}
 }
@@ -143,6 +143,9 @@ func (v vllm) testCutStreams(t *testing.T) {
 		missed := counted.output - charged.output
 		if call.Path != responsesPath && (charged.input != counted.input || missed < 0 || missed > 10) {
 			t.Error("the charge is not within 10 tokens")
+		}
+		if charged.input < counted.input {
+			t.Error("part of the prompt was not charged")
 		}
 		if counted.output > 1000 {
 			t.Error("the engine was not stopped")

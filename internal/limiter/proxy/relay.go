@@ -28,14 +28,15 @@ func (x *exchange) relay() {
 		x.engineFailed(engineDown)
 		return
 	}
-	// The readers are made now, so that the body need not be kept while the engine works.
+	// The readers are made now, so that the body can be dropped while the engine works.
 	reply := x.request.NewReply(false)
 	var streamReply *llmapi.Reply
 	if x.request.Stream {
 		streamReply = x.request.NewReply(true)
 	}
-	x.request = nil
-	x.releaseBody()
+	if !x.worthKeeping() {
+		x.dropRequest()
+	}
 
 	head, err := x.call.Receive()
 	if err != nil {

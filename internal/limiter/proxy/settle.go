@@ -23,6 +23,9 @@ func (x *exchange) note(reply *llmapi.Reply) {
 	t.inputKnown, t.counted, t.final, t.failed = reply.InputKnown(), reply.Counted(), reply.Final(), reply.Failed()
 	x.mu.Unlock()
 
+	if t.inputKnown && x.request != nil {
+		x.dropRequest()
+	}
 	if first && x.ticket != nil {
 		var prompt int64
 		if t.inputKnown {
@@ -48,6 +51,7 @@ func (x *exchange) settle(how outcome) {
 		x.ticket.Done(use.Input, use.Output, t.succeeded(how))
 		use.GPU = x.ticket.GPUTime()
 	}
+	x.recount(&use, how)
 	x.grant.Settle(use)
 	if !t.reached {
 		return

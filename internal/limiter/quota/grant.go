@@ -1,6 +1,7 @@
 package quota
 
 import (
+	"context"
 	"sync"
 	"time"
 
@@ -58,6 +59,19 @@ func (g *Grant) Bound() int64 {
 
 // Prompt is the best figure for the prompt's tokens, short of the engine's usage.
 func (g *Grant) Prompt() int64 { return min(g.ask.Estimate, g.ask.Prompt) }
+
+// Countable reports whether Prompt is an estimate that the engine could improve on.
+func (g *Grant) Countable() bool { return g.counter != nil && !g.ask.Exact && !g.counted }
+
+// CountPrompt is Prompt after asking the engine.
+func (g *Grant) CountPrompt(ctx context.Context) int64 {
+	estimate, bound := g.Prompt(), g.ask.Prompt
+	// A counter that has no count for this kind of prompt gives the bound.
+	if g.count(ctx); g.ask.Prompt == bound {
+		return estimate
+	}
+	return g.Prompt()
+}
 
 // MostOutput is the output that the hold covers, which no estimate may pass.
 func (g *Grant) MostOutput() int64 { return max(g.size.budgetOutput, g.size.rateOutput) }
