@@ -14,6 +14,8 @@ const (
 	// The time to first token is steep where it stays at steepFactor times its value at light load, and steepRise more.
 	steepFactor = 5
 	steepRise   = 2 * time.Second
+	// leastSample is how many requests it takes to stand for light load.
+	leastSample = 20
 	// headroom is the part of the knee that is suggested as a ceiling.
 	headroom = 0.9
 	// ruleSafety is the default of spec.capacity.safetyPercent.
@@ -58,6 +60,10 @@ func analyze(plan Plan, started time.Time, steps []Step) Report {
 		}
 	case overloadedFromTheStart(valid):
 		r.Verdict = fmt.Sprintf("No knee: the engine was behind already at %s requests a second. Lower --peak.", number(valid[0].Rate))
+	case 2*valid[len(valid)-1].Finished < valid[len(valid)-1].Rate:
+		last := valid[len(valid)-1]
+		r.Verdict = fmt.Sprintf("No knee: of %s requests a second the engine finished only %s, but first tokens do not show where it fell behind. "+
+			"Lengthen --step-time, or lower --peak.", number(last.Rate), number(last.Finished))
 	default:
 		r.Verdict = fmt.Sprintf("No knee: the time to first token did not steepen up to %s requests a second. Raise --peak to find it.", number(valid[len(valid)-1].Rate))
 	}
@@ -72,14 +78,17 @@ func overloadedFromTheStart(steps []Step) bool { return lightLoad(steps) >= pati
 
 // lightLoad is the p95 time to first token of an engine that keeps up.
 func lightLoad(steps []Step) time.Duration {
-	best := time.Duration(math.MaxInt64)
-	for _, s := range steps {
-		// A step with few requests may have had only short ones.
-		if s.Sent >= 20 || s.Sent > 0 && s.Rate == steps[len(steps)-1].Rate {
-			best = min(best, s.FirstToken95)
+	best := patience
+	// A few requests may all have been short, so small steps are taken together, at their worst.
+	var sent int
+	var worst time.Duration
+	for i, s := range steps {
+		sent, worst = sent+s.Sent, max(worst, s.FirstToken95)
+		if sent >= leastSample || sent > 0 && i == len(steps)-1 {
+			best, sent, worst = min(best, worst), 0, 0
 		}
 	}
-	return min(best, patience)
+	return best
 }
 
 // findKnee returns the rate from which the p95 time to first token stays steep, or 0.
