@@ -7,11 +7,11 @@ import (
 )
 
 // shortRamp offers 5, 10, 15… requests in steps of a second to an engine that finishes 10.
-func shortRamp(firstTokenMillis ...time.Duration) Report {
+func shortRamp(firstTokenMillis ...int) Report {
 	var steps []Step
 	for i, millis := range firstTokenMillis {
 		sent := 5 * (i + 1)
-		steps = append(steps, Step{Rate: float64(sent), Sent: sent, Finished: float64(min(sent, 10)), FirstToken95: millis * time.Millisecond})
+		steps = append(steps, Step{Rate: float64(sent), Sent: sent, Finished: float64(min(sent, 10)), FirstToken95: time.Duration(millis) * time.Millisecond})
 	}
 	return analyze(Plan{Peak: 20, Replicas: 1, Concurrency: 256}, time.Time{}, steps)
 }
