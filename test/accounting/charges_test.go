@@ -138,14 +138,12 @@ func TestAnAbandonedCallsPromptIsCounted(t *testing.T) {
 	dense := strings.Repeat("😀;", 600)
 	call := post(chatPath, `{"max_tokens":4096,"ignore_eos":true,"messages":[{"role":"user","content":"`+dense+`"}]}`)
 	for _, tokenizeHangs := range []bool{false, true} {
-		config := rig.Config{Wrap: func(engine http.Handler) http.Handler {
-			return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-				if tokenizeHangs && r.URL.Path == "/tokenize" {
-					time.Sleep(5 * time.Second)
-				}
-				engine.ServeHTTP(w, r)
-			})
-		}}
+		config := wrapping("/tokenize", rig.Config{}, func(w http.ResponseWriter, r *http.Request, engine http.Handler) {
+			if tokenizeHangs {
+				time.Sleep(5 * time.Second)
+			}
+			engine.ServeHTTP(w, r)
+		})
 		virtual(t, rig.Policy(rig.Tenant("a", policy.Limits{policy.TokensPerDay: 1e9})), config, func(t *testing.T, r *rig.Rig) {
 			ctx, cancel := context.WithTimeout(t.Context(), 3*time.Second)
 			defer cancel()
@@ -308,16 +306,9 @@ func TestAPromptIsNeverRefusedOnAGuess(t *testing.T) {
 
 // Text can be four times as dense as the estimate, so an estimate must not be what is held against a budget.
 func TestABudgetHoldsWhenTokenizeFails(t *testing.T) {
-	config := instant
-	config.Wrap = func(engine http.Handler) http.Handler {
-		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if r.URL.Path == "/tokenize" {
-				http.Error(w, "busy", http.StatusInternalServerError)
-				return
-			}
-			engine.ServeHTTP(w, r)
-		})
-	}
+	config := wrapping("/tokenize", instant, func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+		http.Error(w, "busy", http.StatusInternalServerError)
+	})
 	dense := strings.Repeat("😀;", 600)
 	limit := int64(simengine.CountTokens(dense)) - 1
 	if estimate := int64(len(dense) / 4); estimate+50 > limit {

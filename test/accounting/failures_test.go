@@ -16,11 +16,11 @@ import (
 	"github.com/tokenweir/tokenweir/internal/testkit/rig"
 )
 
-// wrapping puts a handler in front of the engine's chat route.
-func wrapping(config rig.Config, handle func(w http.ResponseWriter, r *http.Request, engine http.Handler)) rig.Config {
+// wrapping puts a handler in front of one of the engine's routes.
+func wrapping(path string, config rig.Config, handle func(w http.ResponseWriter, r *http.Request, engine http.Handler)) rig.Config {
 	config.Wrap = func(engine http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if r.URL.Path == chatPath {
+			if r.URL.Path == path {
 				handle(w, r, engine)
 			} else {
 				engine.ServeHTTP(w, r)
@@ -80,7 +80,7 @@ func TestAnHTTP10ClientCanTellAWholeStreamFromACutOne(t *testing.T) {
 
 func TestARequestThatReachedTheEngineIsNotRepeated(t *testing.T) {
 	var seen atomic.Int32
-	config := wrapping(instant, func(w http.ResponseWriter, r *http.Request, engine http.Handler) {
+	config := wrapping(chatPath, instant, func(w http.ResponseWriter, r *http.Request, engine http.Handler) {
 		seen.Add(1)
 		engine.ServeHTTP(w, r)
 	})
@@ -99,7 +99,7 @@ func (silentWriter) WriteHeader(int)             {}
 
 // vLLM parses a forced tool call after generating it, and answers 400 if the bound has cut it short.
 func TestA400AfterGeneratingIsNotFree(t *testing.T) {
-	config := wrapping(rig.Config{}, func(w http.ResponseWriter, r *http.Request, engine http.Handler) {
+	config := wrapping(chatPath, rig.Config{}, func(w http.ResponseWriter, r *http.Request, engine http.Handler) {
 		engine.ServeHTTP(silentWriter{w}, r)
 		http.Error(w, `{"error":{"message":"Invalid JSON: EOF while parsing a string"}}`, http.StatusBadRequest)
 	})
@@ -115,7 +115,7 @@ func TestA400AfterGeneratingIsNotFree(t *testing.T) {
 
 // A tool-call parser withholds chunks, so the last count can be far behind.
 func TestAStreamWhoseCountLagsIsChargedByTime(t *testing.T) {
-	config := wrapping(rig.Config{}, func(w http.ResponseWriter, r *http.Request, engine http.Handler) {
+	config := wrapping(chatPath, rig.Config{}, func(w http.ResponseWriter, r *http.Request, engine http.Handler) {
 		engine.ServeHTTP(&withholding{ResponseWriter: w, from: time.Now().Add(2 * time.Second)}, r)
 	})
 	virtual(t, unlimited(), config, func(t *testing.T, r *rig.Rig) {
