@@ -60,17 +60,22 @@ func analyze(plan Plan, started time.Time, steps []Step) Report {
 		}
 	case overloadedFromTheStart(valid):
 		r.Verdict = fmt.Sprintf("No knee: the engine was behind already at %s requests a second. Lower --peak.", number(valid[0].Rate))
-	case 2*valid[len(valid)-1].Finished < valid[len(valid)-1].Rate:
-		last := valid[len(valid)-1]
-		r.Verdict = fmt.Sprintf("No knee: of %s requests a second the engine finished only %s, but first tokens do not show where it fell behind. "+
-			"Lengthen --step-time, or lower --peak.", number(last.Rate), number(last.Finished))
 	default:
-		r.Verdict = fmt.Sprintf("No knee: the time to first token did not steepen up to %s requests a second. Raise --peak to find it.", number(valid[len(valid)-1].Rate))
+		r.Verdict = flatVerdict(valid[len(valid)-1])
 	}
 	if knee > 0 && r.RuleRate > knee {
 		r.RuleRate = 0
 	}
 	return r
+}
+
+// flatVerdict is for a ramp whose first tokens never steepened.
+func flatVerdict(last Step) string {
+	if 2*last.Finished < last.Rate {
+		return fmt.Sprintf("No knee: of %s requests a second the engine finished only %s, but first tokens do not show where it fell behind. "+
+			"Lengthen --step-time, or lower --peak.", number(last.Rate), number(last.Finished))
+	}
+	return fmt.Sprintf("No knee: the time to first token did not steepen up to %s requests a second. Raise --peak to find it.", number(last.Rate))
 }
 
 // overloadedFromTheStart tells whether no step can stand for light load: the best one already waited for seconds on end.
